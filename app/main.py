@@ -28,6 +28,8 @@ from app.store.store import open_store
 from app.tools.toolkit import open_toolkit
 
 FAREWELL_SECONDS = 3
+# With the usual 700, the objects of open calls are walked again and again, though counting frees nearly all of them.
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def create_app() -> Router:
@@ -60,6 +62,7 @@ def create_app() -> Router:
             )
             sessions = Sessions(gateway.audit, store.keys, settings.require_sarvam_key())
             gc.freeze()  # what start-up built lives for good, so collections need not walk it
+            gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
             yield {"gateway": gateway, "console": Console(gateway.audit, catalog, sessions)}
             # Uvicorn cancels the calls that outlast the drain, and does not wait for them to tell their clients.
             if cut_short := [task for task in asyncio.all_tasks() if task.cancelling()]:

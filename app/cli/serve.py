@@ -56,6 +56,7 @@ def serve(
             host=host,
             port=port,
             workers=workers,
+            http="httptools",
             ws="none",
             log_config=logging_config(settings.log_level),
             access_log=False,

@@ -7,7 +7,7 @@ import time
 import urllib.request
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import Self
 
 import aiohttp
@@ -29,6 +29,7 @@ FIRST_BACKOFF_SECONDS = 1
 # Shorter than any server's idle limit: a call sent on a connection that has gone stale cannot safely be sent again.
 IDLE_CONNECTION_SECONDS = 4
 
+_NEVER_BLOCKING_BYTES = 2**15  # aiohttp buffers twice this before it waits
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -115,7 +116,8 @@ class Sarvam:
                 f"Sarvam takes at most {call.model.max_body_bytes:,} for {call.model.id}."
             )
         headers = {"x-session-affinity": call.affinity} if call.affinity else None
-        async with asyncio.timeout(self._timeout):  # the session's read timeout does not cover a blocked upload
+        # The session's read timeout starts only when the upload ends, and a large one can block.
+        async with asyncio.timeout(self._timeout) if len(data) > _NEVER_BLOCKING_BYTES else nullcontext():
             response = await self._session.post(
                 self._urls[call.route], data=data, headers=headers, allow_redirects=False
             )

@@ -22,6 +22,7 @@ from app.protocol.request import Options
 from app.protocol.response import RUNNING
 from app.protocol.usage import Caller, CallRecord
 from app.store.leases import lease_end
+from app.store.lists import is_among_parameter
 from app.store.schema import approvals, blobs, calls, contents, events, threads, turns
 
 Row = dict[str, Any]
@@ -107,7 +108,7 @@ _UPDATE_TURNS, _UPDATE_THREADS = turns.update().where(is_row(turns)), threads.up
 _TOUCH_THREADS = _UPDATE_THREADS.values(erased=threads.c.erased & threads.c.id.like(sa.literal_column("'conv%'")))
 _LOCK_TURNS = (
     sa.select(turns.c.id, turns.c.status)
-    .where(turns.c.project.in_(sa.bindparam("projects")), turns.c.id.in_(sa.bindparam("ids")))
+    .where(turns.c.project.in_(sa.bindparam("projects")), is_among_parameter(turns.c.id, "ids"))
     .order_by(turns.c.id)
     .with_for_update()
 )

@@ -11,9 +11,10 @@ from app.protocol.codec import encode
 from app.store.changes import is_row
 from app.store.contents import by_turn, input_of, output_of
 from app.store.indexing import unindex
+from app.store.lists import is_among
 from app.store.schema import blobs, calls, contents, events, threads, turns
 
-THREADS_AT_ONCE = 100
+_THREADS_AT_ONCE = 100
 _TURNS_AT_ONCE = 500  # they are loaded, to take their words out of the index
 
 
@@ -45,13 +46,13 @@ def _scrub(table: sa.Table, *names: str) -> sa.Update:
 
 def scrub_contents(connection: sa.Connection, turn_ids: list[str]) -> None:
     connection.execute(
-        _scrub(contents, "options", "input", "output", "outcome").where(contents.c.turn_id.in_(turn_ids))
+        _scrub(contents, "options", "input", "output", "outcome").where(is_among(contents.c.turn_id, turn_ids))
     )
-    connection.execute(_scrub(events, "frames").where(events.c.turn_id.in_(turn_ids)))
+    connection.execute(_scrub(events, "frames").where(is_among(events.c.turn_id, turn_ids)))
 
 
 def erase_turns(connection: sa.Connection, project: str, turn_ids: list[str]) -> Erased:
-    return _erase_where(connection, project, turns.c.id.in_(turn_ids) & (turns.c.project == project))
+    return _erase_where(connection, project, is_among(turns.c.id, turn_ids) & (turns.c.project == project))
 
 
 def erase_response(connection: sa.Connection, project: str, response_id: str) -> Erased:
@@ -60,11 +61,13 @@ def erase_response(connection: sa.Connection, project: str, response_id: str) ->
 
 
 def erase_threads(connection: sa.Connection, project: str, thread_ids: list[str]) -> Erased:
-    these = (threads.c.project == project) & threads.c.id.in_(thread_ids)
+    these = (threads.c.project == project) & is_among(threads.c.id, thread_ids)
     own_ids = list(connection.scalars(sa.select(threads.c.id).where(these)))
-    erased = _erase_where(connection, project, turns.c.thread_id.in_(own_ids))
+    erased = _erase_where(connection, project, is_among(turns.c.thread_id, own_ids))
     connection.execute(threads.update().where(these).values(erased=True))
-    late = _erase_where(connection, project, turns.c.thread_id.in_(own_ids))  # joined before the threads were closed
+    late = _erase_where(
+        connection, project, is_among(turns.c.thread_id, own_ids)
+    )  # joined before the threads were closed
     scrub_contents(connection, own_ids)
     return Erased(erased.turns + late.turns, frozenset(own_ids))
 
@@ -74,7 +77,7 @@ def idle_threads(connection: sa.Connection, project: str, before: int) -> list[s
     query = sa.select(threads.c.id).where(
         threads.c.project == project, ~threads.c.erased, threads.c.last_active_at < before
     )
-    return list(connection.scalars(query.order_by(threads.c.last_active_at).limit(THREADS_AT_ONCE)))
+    return list(connection.scalars(query.order_by(threads.c.last_active_at).limit(_THREADS_AT_ONCE)))
 
 
 def count_live(connection: sa.Connection, project: str, thread_id: str | None) -> tuple[int, int]:
@@ -90,8 +93,7 @@ def count_live(connection: sa.Connection, project: str, thread_id: str | None) -
 
 def live_turns_by_thread(connection: sa.Connection, thread_ids: list[str]) -> dict[str, int]:
     query = sa.select(turns.c.thread_id, sa.func.count()).where(turns.c.status != "erased").group_by(turns.c.thread_id)
-    batches = (thread_ids[start : start + THREADS_AT_ONCE] for start in range(0, len(thread_ids), THREADS_AT_ONCE))
-    return {row[0]: row[1] for ids in batches for row in connection.execute(query.where(turns.c.thread_id.in_(ids)))}
+    return dict(connection.execute(query.where(is_among(turns.c.thread_id, thread_ids))).all())
 
 
 def erase_item(connection: sa.Connection, project: str, turn_id: str, item_id: str) -> Erased:
@@ -122,7 +124,7 @@ def _erase_where(connection: sa.Connection, project: str, which: sa.ColumnElemen
         batch = found[start : start + _TURNS_AT_ONCE]
         ids = [turn.id for turn in batch]
         _forget_payloads(connection, project, ids)
-        connection.execute(turns.update().where(turns.c.project == project, turns.c.id.in_(ids)).values(stub))
+        connection.execute(turns.update().where(turns.c.project == project, is_among(turns.c.id, ids)).values(stub))
         _erase_unused_blobs(
             connection, list({d for turn in batch for d in (turn.instructions_blob, turn.tools_blob) if d})
         )
@@ -135,7 +137,7 @@ def _forget_payloads(connection: sa.Connection, project: str, turn_ids: list[str
     unindex(connection, project, turn_ids)
     scrub_contents(connection, turn_ids)
     connection.execute(
-        calls.update().where(calls.c.project == project, calls.c.reply_id.in_(turn_ids)).values(body_hash=None)
+        calls.update().where(calls.c.project == project, is_among(calls.c.reply_id, turn_ids)).values(body_hash=None)
     )
 
 

@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from app.protocol.items import ApprovalRequest
 from app.store import stored_turns
 from app.store.finding import THREADS, as_threads
+from app.store.lists import is_among
 from app.store.records import EventRun, StoredTurn, Thread, UnstoredCall
 from app.store.schema import approvals, calls, events, threads, turns
 
@@ -22,7 +23,7 @@ def turns_after(connection: sa.Connection, thread_ids: list[str], after: tuple[s
     """The next turns of these threads, in order of thread and id."""
     order = turns.c["thread_id", "id"]
     unread = [thread_id for thread_id in thread_ids if thread_id >= after[0]]
-    query = stored_turns.KEYS_AND_SIZES.where(turns.c.thread_id.in_(unread), sa.tuple_(*order) > after)
+    query = stored_turns.KEYS_AND_SIZES.where(is_among(turns.c.thread_id, unread), sa.tuple_(*order) > after)
     rows = stored_turns.one_batch(connection.execute(query.order_by(*order).limit(PAGE_ROWS)).all())
     found = stored_turns.load(
         connection, stored_turns.with_keys((row.project, row.id) for row in rows), with_blobs=True
@@ -48,7 +49,7 @@ def unstored_calls_after(
 
 def _add_events(connection: sa.Connection, found: list[StoredTurn]) -> None:
     if in_background := {turn.id: turn for turn in found if turn.options and turn.options.background}:
-        query = events.select().where(events.c.turn_id.in_(in_background)).order_by(events.c.next_number)
+        query = events.select().where(is_among(events.c.turn_id, in_background)).order_by(events.c.next_number)
         for row in connection.execute(query):
             frames = row.frames.strip(b"\0").decode()  # blank if one of the turn's items was erased
             in_background[row.turn_id].events.append(EventRun(row.next_number, frames))
@@ -57,6 +58,6 @@ def _add_events(connection: sa.Connection, found: list[StoredTurn]) -> None:
 def _add_used_approvals(connection: sa.Connection, found: list[StoredTurn]) -> None:
     if asked_in := {item.id: turn for turn in found for item in turn.output if type(item) is ApprovalRequest}:
         projects = {turn.project for turn in asked_in.values()}
-        used = approvals.select().where(approvals.c.project.in_(projects), approvals.c.request_id.in_(asked_in))
+        used = approvals.select().where(approvals.c.project.in_(projects), is_among(approvals.c.request_id, asked_in))
         for row in connection.execute(used.order_by(approvals.c.request_id)):
             asked_in[row.request_id].used_approvals.append(row.request_id)

@@ -11,6 +11,7 @@ from app.protocol.codec import Json
 from app.store import stored_turns
 from app.store.contents import AnyRow
 from app.store.indexing import places_between
+from app.store.lists import is_among
 from app.store.records import Page, StoredTurn, Thread, is_stored_id
 from app.store.schema import contents, daily_usage, is_unindexed, keys, threads, turns
 from app.store.terms import Search
@@ -103,7 +104,7 @@ def matching_threads(connection: sa.Connection, search: Search, before: int | No
         if len(newest) > limit:
             break
     order = {match.thread_id: rank for rank, match in enumerate(newest[:limit])}
-    query = THREADS.where(threads.c.project.in_({match.project for match in newest}), threads.c.id.in_(order))
+    query = THREADS.where(threads.c.project.in_({match.project for match in newest}), is_among(threads.c.id, order))
     rows = sorted(connection.execute(query), key=lambda row: order[row.id])
     return Page(as_threads(connection, rows), str(newest[limit - 1].place) if len(newest) > limit else None)
 
@@ -120,7 +121,7 @@ def unindexed_turns(connection: sa.Connection) -> list[StoredTurn]:
 def unindexed_threads(connection: sa.Connection, search: Search) -> list[Thread]:
     """Those with a turn that passes the filters, and that the index does not hold yet."""
     owners = {turn.thread_id: turn.project for turn in unindexed_turns(connection) if search.passes(turn)}
-    query = THREADS.where(threads.c.project.in_(set(owners.values())), threads.c.id.in_(owners))
+    query = THREADS.where(threads.c.project.in_(set(owners.values())), is_among(threads.c.id, owners))
     return as_threads(connection, connection.execute(query).all())
 
 
@@ -128,7 +129,7 @@ def as_threads(connection: sa.Connection, rows: Sequence[AnyRow]) -> list[Thread
     """From rows of THREADS."""
     found = [Thread(*row) for row in rows]
     if conversations := {each.id: each for each in found if each.is_conversation and not each.erased}:
-        query = sa.select(contents.c.turn_id, contents.c.options).where(contents.c.turn_id.in_(conversations))
+        query = sa.select(contents.c.turn_id, contents.c.options).where(is_among(contents.c.turn_id, conversations))
         for conversation_id, metadata in connection.execute(query):
             if metadata.startswith(b"{"):  # earlier versions are blanked
                 conversations[conversation_id].metadata = msgspec.json.decode(metadata, type=Json)
@@ -139,7 +140,7 @@ def _matches(connection: sa.Connection, search: Search, before: int | None, limi
     within = places_between(search.since, search.until)
     within = range(within.start, within.stop if before is None else min(within.stop, before))
     places = text_index(connection).newest(connection, search.terms, within, limit)
-    rows = connection.execute(sa.select(*turns.c[Match._fields]).where(turns.c.place.in_(places)))
+    rows = connection.execute(sa.select(*turns.c[Match._fields]).where(is_among(turns.c.place, places)))
     return sorted((Match(*row) for row in rows), reverse=True)
 
 
@@ -151,7 +152,9 @@ def _runs_of_matches(connection: sa.Connection, search: Search, before: int | No
 
 def _having_a_match_from(connection: sa.Connection, search: Search, thread_ids: list[str], place: int) -> set[str]:
     end = places_between(search.since, search.until).stop
-    rows = connection.execute(sa.select(turns.c.place, turns.c.thread_id).where(turns.c.thread_id.in_(thread_ids)))
+    rows = connection.execute(
+        sa.select(turns.c.place, turns.c.thread_id).where(is_among(turns.c.thread_id, thread_ids))
+    )
     later = {row.place: row.thread_id for row in rows if row.place is not None and place <= row.place < end}
     places, index = list(later), text_index(connection)
     return {

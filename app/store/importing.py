@@ -13,10 +13,9 @@ from app.protocol.response import RUNNING
 from app.store import access, changes, erasure
 from app.store.changes import Change, Row
 from app.store.database import insert_into
+from app.store.lists import is_among
 from app.store.records import StoredCall, StoredTurn, Thread, UnstoredCall
 from app.store.schema import approvals, contents, events, threads, turns
-
-_IDS_AT_ONCE = 5000  # both databases limit the values in one statement
 
 
 class WholeThread(NamedTuple):
@@ -85,12 +84,7 @@ def _without_running(whole: WholeThread) -> WholeThread:
 
 def _known_ids(connection: sa.Connection, ids: list[str]) -> set[str]:
     """Every turn and conversation has a row of contents, whatever its project."""
-    query = sa.select(contents.c.turn_id)
-    return {
-        known
-        for start in range(0, len(ids), _IDS_AT_ONCE)
-        for known in connection.scalars(query.where(contents.c.turn_id.in_(ids[start : start + _IDS_AT_ONCE])))
-    }
+    return set(connection.scalars(sa.select(contents.c.turn_id).where(is_among(contents.c.turn_id, ids))))
 
 
 def _merge(connection: sa.Connection, whole: WholeThread, known: set[str], actor: str) -> Imported:
@@ -120,8 +114,7 @@ def _erase_like(connection: sa.Connection, whole: WholeThread, held: dict[str, s
     if thread.erased and held.keys() <= whole.ids:
         count = erasure.erase_threads(connection, thread.project, [thread.id]).turns
     elif gone:
-        batches = (gone[start : start + _IDS_AT_ONCE] for start in range(0, len(gone), _IDS_AT_ONCE))
-        count = sum(erasure.erase_turns(connection, thread.project, ids).turns for ids in batches)
+        count = erasure.erase_turns(connection, thread.project, gone).turns
     else:
         return 0
     access.record(connection, actor, "erase", thread.project, thread.id, count)
@@ -179,7 +172,7 @@ def _add_turns(connection: sa.Connection, new: list[StoredTurn]) -> None:
     )
     _insert(
         connection,
-        insert_into(connection, approvals).on_conflict_do_nothing(),
+        insert_into(connection.dialect, approvals).on_conflict_do_nothing(),
         ({"project": turn.project, "request_id": used} for turn in new for used in turn.used_approvals),
     )
 

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from app.store import stored_turns
 from app.store.changes import is_row, run_for_each
+from app.store.lists import is_among
 from app.store.schema import is_unindexed, turns
 from app.store.terms import terms_of
 from app.store.text_index import text_index
@@ -42,7 +43,7 @@ def index_some(connection: sa.Connection, limit: int = BATCH_TURNS) -> bool:
 
 def unindex(connection: sa.Connection, project: str, turn_ids: list[str]) -> None:
     """Call it with the turns locked, before they are changed. Any that is not then erased is indexed again."""
-    indexed = (turns.c.project == project) & turns.c.id.in_(turn_ids) & turns.c.place.is_not(None)
+    indexed = (turns.c.project == project) & is_among(turns.c.id, turn_ids) & turns.c.place.is_not(None)
     places = dict(connection.execute(sa.select(turns.c.id, turns.c.place).where(indexed)).all())
     if places:
         entries = {places[turn.id]: terms_of(turn) for turn in stored_turns.load(connection, indexed)}
@@ -72,7 +73,7 @@ def _free_places(connection: sa.Connection, turn_ids: list[str]) -> dict[str, in
     }
     holders: dict[int, str] = {}
     while wanted:
-        taken = set(connection.scalars(sa.select(turns.c.place).where(turns.c.place.in_(wanted.values()))))
+        taken = set(connection.scalars(sa.select(turns.c.place).where(is_among(turns.c.place, wanted.values()))))
         wanted = {
             turn_id: place + 1
             for turn_id, place in wanted.items()

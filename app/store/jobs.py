@@ -5,6 +5,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from app.protocol.response import RUNNING
+from app.store.lists import is_among
 from app.store.schema import events, turns
 
 _ROWS_AT_ONCE = 200
@@ -47,4 +48,4 @@ def request_cancel(connection: sa.Connection, project: str, turn_id: str) -> Non
 
 def still_wanted(connection: sa.Connection, turn_ids: list[str]) -> set[str]:
     running = turns.c.lease_until.is_not(None) & (turns.c.status == "in_progress")
-    return set(connection.scalars(sa.select(turns.c.id).where(running, turns.c.id.in_(turn_ids))))
+    return set(connection.scalars(sa.select(turns.c.id).where(running, is_among(turns.c.id, turn_ids))))

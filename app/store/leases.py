@@ -5,6 +5,7 @@ import time
 import sqlalchemy as sa
 
 from app.protocol.response import RUNNING
+from app.store.lists import is_among
 from app.store.schema import turns
 
 LEASE_SECONDS = 20
@@ -17,7 +18,7 @@ def lease_end(status: str) -> int | None:
 
 def renew_and_reap(connection: sa.Connection, running: list[str]) -> None:
     if running:
-        ours = turns.c.lease_until.is_not(None) & turns.c.id.in_(running)
+        ours = turns.c.lease_until.is_not(None) & is_among(turns.c.id, running)
         connection.execute(_update_unless_busy(ours).values(lease_until=lease_end("in_progress")))
     orphaned = turns.c.lease_until < int(time.time())
     last_status = sa.case((turns.c.status == "cancelling", "cancelled"), else_="failed")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sqlite3
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,9 +25,8 @@ class Sqlite(Database):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):
             path.touch(mode=0o600, exist_ok=False)  # the log files take this mode too
-        self._engine = sa.create_engine(
-            "sqlite://", creator=self._connect, poolclass=sa.QueuePool, pool_size=READERS + 1, hide_parameters=True
-        )
+        self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.NullPool, hide_parameters=True)
+        self._connections: dict[int, sa.Connection] = {}  # by thread: a pool's lending costs more than a small query
         self._readers = ThreadPoolExecutor(READERS, "sqlite-reader")
         self._writer = ThreadPoolExecutor(1, "sqlite-writer")
 
@@ -39,12 +39,13 @@ class Sqlite(Database):
 
     async def _run(self, query: Query[T], *, write: bool) -> T:
         def run() -> T:
-            with self._engine.connect() as connection:
+            if (thread := threading.get_ident()) not in self._connections:
+                self._connections[thread] = self._engine.connect()
+            connection = self._connections[thread]
+            with connection.begin():
                 if write:  # take the lock first: a transaction that asks for it midway fails instead of waiting
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
-                result = query(connection)
-                connection.commit()
-                return result
+                return query(connection)
 
         return await asyncio.get_running_loop().run_in_executor(self._writer if write else self._readers, run)
 
@@ -73,7 +74,8 @@ class Sqlite(Database):
     async def close(self) -> None:
         for executor in (self._readers, self._writer):
             await asyncio.to_thread(executor.shutdown)
-        self._engine.dispose()
+        for connection in self._connections.values():
+            connection.close()
 
 
 def _enter_wal_mode(connection: sqlite3.Connection) -> None:

@@ -9,16 +9,23 @@ import msgspec
 import sqlalchemy as sa
 
 from app.protocol.tools import Tool
-from app.protocol.usage import Usage
+from app.protocol.usage import CallRecord, Usage
 from app.store.contents import AnyRow, Rows, by_turn, input_of, options_of, outcome_of, output_of
+from app.store.lists import is_among
 from app.store.records import StoredCall, StoredTurn
 from app.store.schema import blobs, calls, contents, turns
 
 BATCH_BYTES = 8 * 2**20
 
-_USAGE = Usage.__struct_fields__
-_CALL_FIELDS = tuple(name for name in StoredCall.__struct_fields__ if name != "usage")
-CALL_COLUMNS = calls.c[(*_USAGE, *_CALL_FIELDS, "project", "reply_id")]
+_CALL_FIELDS = CallRecord.__struct_fields__
+_USAGE_START = _CALL_FIELDS.index("usage")
+_USAGE_END = _USAGE_START + len(Usage.__struct_fields__)
+CALL_COLUMNS = calls.c[
+    *_CALL_FIELDS[:_USAGE_START],
+    *Usage.__struct_fields__,
+    *_CALL_FIELDS[_USAGE_START + 1 :],
+    *("number", "key_id", "reply_id"),
+]
 
 _WITH_CONTENTS = sa.select(
     *turns.c["project", "thread_id", "id", "parent_id", "status", "created_at", "instructions_blob", "tools_blob"],
@@ -48,7 +55,9 @@ def one_batch(rows: Sequence[AnyRow]) -> Sequence[AnyRow]:
 def with_keys(keys: Iterable[tuple[str, str]]) -> sa.ColumnElement[bool]:
     """The turns with these projects and ids. No two projects share an id."""
     pairs = list(keys)
-    return turns.c.project.in_({project for project, _ in pairs}) & turns.c.id.in_([turn_id for _, turn_id in pairs])
+    return turns.c.project.in_({project for project, _ in pairs}) & is_among(
+        turns.c.id, [turn_id for _, turn_id in pairs]
+    )
 
 
 def load(connection: sa.Connection, which: sa.ColumnElement[bool], *, with_blobs: bool = False) -> list[StoredTurn]:
@@ -65,7 +74,8 @@ def load(connection: sa.Connection, which: sa.ColumnElement[bool], *, with_blobs
 
 def call_of(row: AnyRow) -> StoredCall:
     """From a row of CALL_COLUMNS."""
-    return StoredCall(usage=Usage(*row[: len(_USAGE)]), **dict(zip(_CALL_FIELDS, row[len(_USAGE) :], strict=False)))
+    record: tuple[Any, ...] = (*row[:_USAGE_START], Usage(*row[_USAGE_START:_USAGE_END]), *row[_USAGE_END:-3])
+    return StoredCall(*record, number=row[-3], key_id=row[-2])
 
 
 def _turn(rows: Rows, calls_of: dict[str, list[StoredCall]]) -> StoredTurn:

@@ -1,5 +1,6 @@
 """Usage by day. Calls are added to daily totals in batches, so a report reads hundreds of rows and not millions."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from typing import Any
@@ -40,12 +41,17 @@ Totals = dict[tuple[int, str, str], list[Any]]
 def tally_some(connection: sa.Connection) -> bool:
     """True if more calls may be waiting."""
     if taken := connection.execute(_TAKE).all():
-        insert = insert_into(connection, daily_usage)
-        sums = {name: daily_usage.c[name] + insert.excluded[name] for name in _SUMS}
         # In a fixed order, so that workers cannot deadlock.
         rows = [dict(zip(_KEY + _SUMS, (*key, *row), strict=True)) for key, row in sorted(_summed(taken).items())]
-        connection.execute(insert.on_conflict_do_update(index_elements=_KEY, set_=sums), rows)
+        connection.execute(_add_to_totals(connection.dialect), rows)
     return len(taken) == BATCH_CALLS
+
+
+@functools.lru_cache(maxsize=8)
+def _add_to_totals(dialect: sa.Dialect) -> sa.Insert:
+    insert = insert_into(dialect, daily_usage)
+    sums = {name: daily_usage.c[name] + insert.excluded[name] for name in _SUMS}
+    return insert.on_conflict_do_update(index_elements=_KEY, set_=sums)
 
 
 def report(connection: sa.Connection, filters: Filters) -> list[UsageRow]:

@@ -1,5 +1,6 @@
 """What a turn is found by: its words, and a tag for each value that a filter can ask for."""
 
+import functools
 import hashlib
 import itertools
 import re
@@ -9,9 +10,10 @@ from typing import NamedTuple, Self
 from app.protocol.codec import encode
 from app.protocol.items import FunctionOutput, Message, ModelCall, ToolRun, text_of
 from app.store.records import Filters, StoredTurn
-from app.store.words import words_of
+from app.store.words import spaced_words, words_of
 
 MAX_QUERY_WORDS = 32
+LONGEST_WORD = 64  # a longer one is found by its beginning
 MAX_TERM_BYTES = 900_000  # of one turn's different words; PostgreSQL refuses a megabyte
 
 _TAG_MARK = "§"  # no word holds it
@@ -51,14 +53,21 @@ def read_query(query: str) -> list[Term]:
     terms: list[Term] = []
     for piece in query.split():
         words = words_of(piece)
-        terms += [Term(word, piece.endswith("*") and place == len(words)) for place, word in enumerate(words, 1)]
+        for place, word in enumerate(words, 1):
+            is_starred = piece.endswith("*") and place == len(words)
+            terms.append(Term(word[:LONGEST_WORD], is_starred or len(word) >= LONGEST_WORD))
     return list(dict.fromkeys(terms))[:MAX_QUERY_WORDS]
 
 
 def terms_of(turn: StoredTurn) -> str:
     """Separated by spaces. Erasure works them out again, to tell SQLite which to forget."""
-    terms = dict.fromkeys([*_tags_of(turn), *words_of(" ".join([text for _, text in texts_of(turn)]))])
-    joined = " ".join(terms)
+    terms = " ".join([*_tags_of(turn), spaced_words(" ".join([text for _, text in texts_of(turn)]))])
+    return terms if len(terms) * 4 <= MAX_TERM_BYTES else condensed(terms)
+
+
+def condensed(terms: str) -> str:
+    """Each term once, within the limits, with single spaces."""
+    joined = " ".join(dict.fromkeys([term[:LONGEST_WORD] for term in terms.split()]))
     if len(joined) * 4 > MAX_TERM_BYTES and len(data := joined.encode()) > MAX_TERM_BYTES:
         return data[: data.rindex(b" ", 0, MAX_TERM_BYTES)].decode()
     return joined
@@ -99,10 +108,10 @@ def _meaning(escape: re.Match[str]) -> str:
 
 
 def _tags_of(turn: StoredTurn) -> list[str]:
-    tags = [_EVERY_TURN, _tag("project", turn.project), _tag("status", turn.status)]
-    tags += [_tag("model", call.model) for call in turn.calls]
+    tags = [_EVERY_TURN, _common_tag("project", turn.project), _common_tag("status", turn.status)]
+    tags += [_common_tag("model", call.model) for call in turn.calls]
     if options := turn.options:
-        tags.append(_tag("model", options.model))
+        tags.append(_common_tag("model", options.model))
         tags += [_tag("user", user) for user in users_of(turn)]
         tags += [_tag("metadata", name, _as_typed(value)) for name, value in options.metadata.items()]
     return tags
@@ -114,3 +123,6 @@ def _as_typed(value: object) -> str:
 
 def _tag(*parts: str) -> str:
     return _TAG_MARK + hashlib.blake2s(ascii(parts).encode(), digest_size=10).hexdigest()
+
+
+_common_tag = functools.lru_cache(_tag)  # not for users or metadata, which erasure would leave in the cache

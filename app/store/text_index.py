@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import TSQUERY
 
+from app.store.lists import is_among
 from app.store.schema import purges
-from app.store.terms import Term
+from app.store.terms import Term, condensed
 
 Entries = dict[int, str]
 """A turn's terms, by its place."""
@@ -107,10 +108,10 @@ class _Gin(TextIndex):
     )
 
     def add(self, connection: sa.Connection, entries: Entries) -> None:
-        connection.execute(self._ADD, {"places": list(entries), "terms": list(entries.values())})
+        connection.execute(self._ADD, {"places": list(entries), "terms": list(map(condensed, entries.values()))})
 
     def remove(self, connection: sa.Connection, entries: Entries) -> None:
-        connection.execute(self._table.delete().where(self._table.c.place.in_(entries)))
+        connection.execute(self._table.delete().where(is_among(self._table.c.place, entries)))
 
     def newest(self, connection: sa.Connection, terms: list[Term], within: range, limit: int) -> list[int]:
         """Left to itself, the planner may walk the whole table for a rare word, or sort every match of a common one.
@@ -128,7 +129,7 @@ class _Gin(TextIndex):
         return places
 
     def among(self, connection: sa.Connection, terms: list[Term], places: list[int]) -> list[int]:
-        chosen = self._table.select().where(self._table.c.place.in_(places)).cte().prefix_with("MATERIALIZED")
+        chosen = self._table.select().where(is_among(self._table.c.place, places)).cte().prefix_with("MATERIALIZED")
         return list(connection.scalars(self._having(chosen, terms)))
 
     def lock_places(self, connection: sa.Connection) -> None:

@@ -7,8 +7,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 
-LONGEST_WORD = 64  # the rest of a longer one is ignored
-
 _ZERO_WIDTH_SPACE = "\u200b"
 _IDEOGRAPHS_AND_KANA = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]")
 _VARIATION_SELECTORS = re.compile(r"[\ufe00-\ufe0f]")
@@ -43,11 +41,13 @@ _SEARCHED = _Translation(_as_searched)
 _OUTLINE = _Translation(lambda character: " " if _as_searched(character) == " " else "w")
 
 
+def spaced_words(text: str) -> str:
+    """The words as they are searched for, with only spaces between them."""
+    return unicodedata.normalize("NFKC", text).translate(_SEARCHED)
+
+
 def words_of(text: str) -> list[str]:
-    words = unicodedata.normalize("NFKC", text).translate(_SEARCHED).split()
-    if words and max(map(len, words)) > LONGEST_WORD:
-        return [word[:LONGEST_WORD] for word in words]
-    return words
+    return spaced_words(text).split()
 
 
 def word_spans(text: str) -> Iterator[tuple[int, int]]:

@@ -11,6 +11,8 @@ from app.store.changes import Change
 from app.store.database import Database, Outage
 
 MAX_BATCH = 500
+# A commit costs as much as a dozen of the changes in it. So while calls are sharing commits, more may gather.
+GATHER_SECONDS = 0.003
 
 
 class _Waiting(NamedTuple):
@@ -46,7 +48,10 @@ class Writer:
     async def _drain(self) -> None:
         try:
             while self._waiting:
-                await self._commit([self._waiting.popleft() for _ in range(min(len(self._waiting), MAX_BATCH))])
+                batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), MAX_BATCH))]
+                await self._commit(batch)
+                if 1 < len(batch) < MAX_BATCH:
+                    await asyncio.sleep(GATHER_SECONDS)
         finally:
             self._task = None
 
