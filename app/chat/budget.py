@@ -25,6 +25,7 @@ class OutputBudget:
         adjustments: Adjustments,
     ) -> None:
         self._asked = request.max_tokens or request.max_completion_tokens
+        self._param = "max_completion_tokens" if request.max_completion_tokens else "max_tokens"
         self._adjustments = adjustments.lenient()
         self._cuts = 0
         answer = self._asked or FIREWORKS_DEFAULT
@@ -35,8 +36,8 @@ class OutputBudget:
             self.cap = with_thinking_allowance(self.cap, model)
         if model.context:
             if self._least >= model.context:
-                problem = f"The prompt is too long for this `max_tokens`: the window is {model.context:,} tokens."
-                raise ContextOverflow(problem, param="max_tokens")
+                problem = f"The prompt is too long for this `{self._param}`: the window is {model.context:,} tokens."
+                raise ContextOverflow(problem, param=self._param)
             self.cap = min(self.cap, model.context - 1)  # Sarvam counts the prompt, and `lower` does the rest
 
     def lower(self, refused_cap: int, refusal: ApiError) -> bool:
@@ -60,4 +61,4 @@ class OutputBudget:
     def report(self) -> None:
         """Once Sarvam has accepted the cap."""
         if self._cuts or (self._asked and self.cap != self._asked):
-            self._adjustments.field("max_tokens", str(self.cap))
+            self._adjustments.field(self._param, str(self.cap))

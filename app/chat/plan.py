@@ -33,14 +33,29 @@ class Plan:
     budget: OutputBudget
     withhold_reasoning: bool
     grammar: "Grammar | None"
+    sent_as: dict[str, str]
+    """The client's name for each field of the body that it sent under another."""
 
 
 def make_plan(
-    request: ChatRequest, items: list[Item], model: Model, grammar: "Grammar | None", adjustments: Adjustments
+    request: ChatRequest,
+    origins: dict[str, str],
+    items: list[Item],
+    model: Model,
+    grammar: "Grammar | None",
+    adjustments: Adjustments,
 ) -> Plan:
+    sent_as = origins | request.synonyms()
     tools = _tool_fields(request, adjustments)
     response_format = grammar.as_schema() if grammar else _response_format(request.response_format, adjustments)
-    thinking = _thinking(request, model, response_format, grammar is not None, adjustments)
+    thinking = _thinking(
+        request,
+        sent_as.get("reasoning_effort", "reasoning_effort"),
+        model,
+        response_format,
+        grammar is not None,
+        adjustments,
+    )
     tool_tokens = estimate_text(encode(tools).decode()) if tools and request.prompt_truncate_len else 0
     history = _history(request, items, model, grammar.instruction() if grammar else None, tool_tokens, adjustments)
     body = {
@@ -58,7 +73,7 @@ def make_plan(
         body |= {"stream": True, "stream_options": {"include_usage": True}}
     budget = OutputBudget(request, model, thinking, grammar.quoted_length if grammar else 0, adjustments)
     body = {name: value for name, value in body.items() if value is not None}
-    return Plan(request, model, body, budget, thinking.withheld, grammar)
+    return Plan(request, model, body, budget, thinking.withheld, grammar, sent_as)
 
 
 def _history(
@@ -105,9 +120,13 @@ def _with_instruction(history: list[Item], instruction: str) -> list[Item]:
 
 
 def _thinking(
-    request: ChatRequest, model: Model, response_format: Json | None, has_grammar: bool, adjustments: Adjustments
+    request: ChatRequest,
+    param: str,
+    model: Model,
+    response_format: Json | None,
+    has_grammar: bool,
+    adjustments: Adjustments,
 ) -> Thinking:
-    param = "thinking" if request.thinking else "reasoning_effort"
     effort = request.thinking.as_effort() if request.thinking else request.reasoning_effort
     if request.thinking and request.thinking.budget_end_str:
         adjustments.field("thinking.budget_end_str", "dropped")
@@ -121,13 +140,16 @@ def _response_format(sent: ResponseFormat | None, adjustments: Adjustments) -> J
         return None
     if sent.grammar is not None:
         adjustments.field("response_format.grammar", "ignored")
-    fields: Json = {"type": sent.type, "schema": _as_object(sent.schema, "response_format.schema")}
-    if (named := _as_object(sent.json_schema, param := "response_format.json_schema")) is not None:
+    param = "response_format"
+    fields: Json = {"type": sent.type, "schema": _as_object(sent.schema, f"{param}.schema")}
+    if sent.json_schema is not None or (sent.type == "json_schema" and sent.schema is None):
+        param = "response_format.json_schema"
+    if (named := _as_object(sent.json_schema, param)) is not None:
         if "schema" in named or "name" in named:
             fields |= named | {"type": sent.type, "schema": _as_object(named.get("schema"), f"{param}.schema")}
         else:  # Fireworks also takes the schema itself here
             fields["schema"] = named
-    wanted = read_text_format(fields, "response_format", adjustments)
+    wanted = read_text_format(fields, param, adjustments)
     if wanted.schema is None:
         return None if wanted.type == "text" else {"type": wanted.type}
     members = {"name": wanted.name, "description": wanted.description, "schema": wanted.schema, "strict": wanted.strict}

@@ -33,6 +33,8 @@ REFUSED = {
     "safe_tokenization": "Remove special-token text from untrusted input before you send it.",
 }
 _SET_ASIDE = frozenset(DROPPED) | frozenset(REFUSED)
+# Fields that say the same as another, which is the one that Sarvam gets.
+_SYNONYMS = {"max_completion_tokens": "max_tokens", "thinking": "reasoning_effort", "functions": "tools"}
 
 
 class Thinking(Struct, forbid_unknown_fields=True):
@@ -94,6 +96,10 @@ class ChatRequest(Struct, forbid_unknown_fields=True):
     prompt_cache_key: str | None = None
     user: str | None = None
 
+    def synonyms(self) -> dict[str, str]:
+        """Those that were used, by the field that each stands for."""
+        return {twin: name for name, twin in _SYNONYMS.items() if getattr(self, name)}
+
 
 def read_request(fields: Json, adjustments: Adjustments) -> ChatRequest:
     for name in sorted(_SET_ASIDE.intersection(fields)):
@@ -102,11 +108,7 @@ def read_request(fields: Json, adjustments: Adjustments) -> ChatRequest:
         if name in DROPPED and fields[name] not in DROPPED[name]:
             adjustments.field(name, "dropped")
     request = convert({name: value for name, value in fields.items() if name not in _SET_ASIDE}, ChatRequest)
-    for name, twin in (
-        ("max_completion_tokens", "max_tokens"),
-        ("thinking", "reasoning_effort"),
-        ("functions", "tools"),
-    ):
+    for name, twin in _SYNONYMS.items():
         if name in fields and twin in fields and [] not in (fields[name], fields[twin]):
             raise invalid(name, f"send it or `{twin}`, not both")
     return request

@@ -30,15 +30,16 @@ class Chat:
         self._config = config
 
     async def prepare(self, caller: Caller, body: Json, session: str | None, adjustments: Adjustments) -> Completion:
-        request = read_request(nim.translate(body, adjustments), adjustments)
+        fields, origins = nim.translate(body, adjustments)
+        request = read_request(fields, adjustments)
         model = self._catalog.resolve(request.model)
         items = read_messages(request.messages, model, adjustments)
         await self._toolkit.inline_images(items, "messages")
         grammar = None
         if request.response_format and request.response_format.type == "grammar":
-            param = "response_format.grammar" if body.get("response_format") else "guided_grammar"
+            param = origins.get("response_format", "response_format.grammar")
             grammar = await asyncio.to_thread(_read_grammar, request.response_format.grammar, param)
-        plan = make_plan(request, items, model, grammar, adjustments)
+        plan = make_plan(request, origins, items, model, grammar, adjustments)
 
         # Hashed, since a client's text may not be fit for a header.
         session = session or request.prompt_cache_key or request.user

@@ -1,5 +1,6 @@
 """The calls to Sarvam behind one completion: one for each choice, and more for a cap or an answer that did not fit."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, TypeVar
 
@@ -64,7 +65,7 @@ class Upstream:
         raise UpstreamError(
             "The model's answer did not match the grammar. Sarvam cannot enforce a "
             "grammar; a JSON schema, a clearer prompt or a larger `max_tokens` may help.",
-            param="response_format",
+            param=self._plan.sent_as.get("response_format", "response_format"),
             code="grammar_mismatch",
             headers=NO_RETRY,
         )
@@ -87,6 +88,8 @@ class Upstream:
                     return await read(call, answer)
             except ApiError as refusal:
                 if call.http_status == 200 or not plan.budget.lower(body["max_tokens"], refusal):
+                    if refusal.param:
+                        refusal.param = plan.sent_as.get(re.split(r"[.\[]", refusal.param)[0], refusal.param)
                     raise
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.simulator import Fault, Reply
+from app.simulator import Fault, Raw, Reply
 from tests.support.talk import HI, IMAGE, MODEL, WEATHER, adjusted
 
 ALLOWANCE = 16_384
@@ -46,6 +46,7 @@ NEUTRAL = {"top_k": 0, "min_p": 0, "typical_p": 1, "echo": False, "logit_bias": 
         ({"reasoning_effort": False}, NO_THINKING, ""),
         ({"reasoning_effort": 512}, {"reasoning_effort": "low"}, "reasoning_effort=low"),
         ({"chat_template_kwargs": {"enable_thinking": False}}, NO_THINKING, ""),
+        ({"chat_template_kwargs": {"reasoning_budget": 512}}, {"reasoning_effort": "low"}, "chat_template_kwargs=low"),
         ({"thinking": {"type": "disabled"}}, NO_THINKING, ""),
         ({"thinking": {"type": "enabled"}}, {"reasoning_effort": "medium"}, ""),
         ({"thinking": {"type": "enabled", "budget_tokens": 20_000}}, {"reasoning_effort": "high"}, "thinking=high"),
@@ -102,6 +103,7 @@ def user(*parts):
         (user({"type": "image_url", "image_url": {"url": IMAGE}}) | {"model": MODEL}, "messages[0].content[0]"),
         (user({"type": "video_url", "video_url": {"url": "clip.mp4"}}), "messages[0].content[0].video_url.url"),
         ({"max_tokens": 5, "max_completion_tokens": 5}, "max_completion_tokens"),
+        ({"max_completion_tokens": 2**21, "context_length_exceeded_behavior": "error"}, "max_completion_tokens"),
         ({"thinking": {"type": "enabled"}, "reasoning_effort": "low"}, "thinking"),
         ({"thinking": {"type": "enabled", "budget_tokens": 5}}, "thinking.budget_tokens"),
         ({"n": 129}, "n"),
@@ -112,9 +114,12 @@ def user(*parts):
         ({"model": MODEL, "logprobs": True}, "logprobs"),
         ({"model": MODEL, "stop": list("abcde")}, "stop"),
         ({"function_call": {"name": "missing"}}, "function_call"),
-        ({"response_format": {"type": "json_schema"}}, "response_format.schema"),
+        ({"response_format": {"type": "json_schema"}}, "response_format.json_schema.schema"),
         ({"response_format": {"type": "json_object", "schema": "{oops"}}, "response_format.schema"),
-        ({"response_format": {"type": "json_schema", "json_schema": {"name": "x"}}}, "response_format.schema"),
+        (
+            {"response_format": {"type": "json_schema", "json_schema": {"name": "x"}}},
+            "response_format.json_schema.schema",
+        ),
         ({"guided_grammar": "root ::= missing"}, "guided_grammar"),
         ({"response_format": {"type": "grammar"}}, "response_format.grammar"),
     ],
@@ -126,6 +131,20 @@ def test_a_field_that_cannot_work_is_refused_by_name(chat, sarvam, sent, param):
     assert (reply.status_code, reply.json()["error"]["param"], sarvam.calls) == (400, param, [])
 
 
+@pytest.mark.parametrize(
+    ("sent", "blamed", "param"),
+    [
+        ({"guided_json": SCHEMA}, "response_format.json_schema.schema", "guided_json"),
+        ({"functions": [FUNCTION]}, "tools[0]", "functions"),
+        (TOOLS, "tools[0]", "tools[0]"),
+    ],
+)
+def test_a_refusal_by_sarvam_names_the_field_that_was_sent(chat, sarvam, sent, blamed, param):
+    sarvam.script(Raw({"error": {"message": "No.", "param": blamed}}, 400))
+
+    assert chat(**sent).json()["error"]["param"] == param
+
+
 def test_min_tokens_is_sent_until_sarvam_refuses_it(own_gateway, sarvam):
     http = own_gateway().http()
     replies = [http.post("/chat/completions", json={"model": MODEL, "messages": HI, "min_tokens": 5}) for _ in range(2)]
@@ -134,11 +153,14 @@ def test_min_tokens_is_sent_until_sarvam_refuses_it(own_gateway, sarvam):
     assert [call.body.get("min_tokens") for call in sarvam.calls] == [5, None, None]
 
 
-def test_thinking_cannot_eat_a_small_cap_that_was_meant_for_a_schema(own_gateway, sarvam):
+def test_strict_mode_refuses_an_effort_that_was_sent_but_not_one_that_a_schema_implies(own_gateway, sarvam):
     sarvam.script(Reply('"yes"', reasoning="think " * 100))
     body = {"model": MODEL, "messages": HI, "guided_choice": ["yes", "no"], "max_tokens": 5}
-    reply = own_gateway(SMRITI_STRICT=1).http().post("/chat/completions", json=body)
+    with own_gateway(SMRITI_STRICT=1).http() as http:
+        refused = http.post("/chat/completions", json=body | {"chat_template_kwargs": {"enable_thinking": False}})
+        reply = http.post("/chat/completions", json=body)
 
+    assert (refused.status_code, refused.json()["error"]["param"]) == (400, "chat_template_kwargs")
     assert reply.json()["choices"][0]["message"] == {"role": "assistant", "content": '"yes"'}
     assert adjusted(reply) == ["reasoning_effort=low", f"max_tokens={5 + ALLOWANCE}"]
 

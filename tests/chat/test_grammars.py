@@ -149,7 +149,7 @@ def test_text_that_breaks_the_grammar_is_never_returned(chat, sarvam, stream, so
     reply = chat(guided_grammar=source, stream=stream)
 
     assert (reply.status_code, reply.json()["error"]["code"], len(sarvam.calls)) == (502, "grammar_mismatch", 3)
-    assert "perhaps" not in reply.text
+    assert (reply.json()["error"]["param"], "perhaps" in reply.text) == ("guided_grammar", False)
 
 
 def test_a_sound_beginning_cut_by_the_cap_is_returned_as_cut(chat, sarvam):

@@ -39,6 +39,7 @@ def kwargs(**members):
         (kwargs(low_effort=True) | {"reasoning_effort": False}, {"reasoning_effort": False}),
         (kwargs(enable_thinking=False) | {"thinking": {"type": "enabled"}}, {"thinking": {"type": "enabled"}}),
         ({"truncate_prompt_tokens": 100}, {"prompt_truncate_len": 100}),
+        ({"truncate_prompt_tokens": -1}, {}),
         ({"truncate_prompt_tokens": 100, "prompt_truncate_len": 200}, {"prompt_truncate_len": 200}),
         (GUIDES, {"response_format": AS_JSON}),
         ({"guided_json": '{"type": "object"}'}, {"response_format": AS_JSON}),
@@ -52,7 +53,7 @@ def kwargs(**members):
 def test_translation(sent, translated):
     adjustments, before = Adjustments(), repr(sent)
 
-    assert translate(sent, adjustments) == translated
+    assert translate(sent, adjustments).fields == translated
     assert (str(adjustments), repr(sent)) == ("", before)
 
 
@@ -62,7 +63,7 @@ def test_sixteen_extras_are_stripped_and_only_the_regex_is_reported():
         add_special_tokens detokenize allowed_token_ids bad_words include_reasoning nvext"""
     adjustments = Adjustments()
 
-    assert translate(dict.fromkeys(extras.split(), "x") | ORDINARY, adjustments) == ORDINARY
+    assert translate(dict.fromkeys(extras.split(), "x") | ORDINARY, adjustments).fields == ORDINARY
     assert (len(STRIPPED), str(adjustments)) == (16, "guided_regex=dropped")
 
 
@@ -71,6 +72,7 @@ def test_sixteen_extras_are_stripped_and_only_the_regex_is_reported():
     [
         ({"guided_json": "{oops"}, "guided_json"),
         ({"guided_choice": []}, "guided_choice"),
+        ({"truncate_prompt_tokens": 0}, "truncate_prompt_tokens"),
         ({"chat_template_kwargs": "off"}, "chat_template_kwargs"),
         (kwargs(reasoning_budget="lots"), "chat_template_kwargs.reasoning_budget"),
     ],
