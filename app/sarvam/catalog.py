@@ -70,7 +70,8 @@ class Catalog:
         self.models = {name: _model(name, entry) for name, entry in _merged(shipped["models"], config.models).items()}
         self._names = self.models | {FIREWORKS + name: m for m in self.models.values() for name in m.fireworks}
         for name in config.models:
-            if (meant := self._by_fireworks_id(name)) or name.startswith("accounts/"):
+            meant = self._by_fireworks_id(name)
+            if name.startswith("accounts/") or (meant and meant.id != name):  # the two services may use one name
                 hint = f'Write [models."{meant.id}"].' if meant else "Give it an alias instead."
                 raise SetupError(f"SMRITI_CONFIG: [models] takes Sarvam's ids, and {name!r} is Fireworks'. {hint}")
         self._names |= {alias: self._alias_target(alias, target) for alias, target in config.aliases.items()}
