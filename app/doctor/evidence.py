@@ -105,7 +105,11 @@ def model_refusal(error: ApiError) -> bool | None:
 
 
 def route_refusal(error: ApiError) -> bool | None:
-    return False if isinstance(error, NotFound) else refusal(error)
+    return False if isinstance(error, NotFound) or is_missing_route(error) else refusal(error)
+
+
+def is_missing_route(error: ApiError) -> bool:
+    return error.code == "upstream_not_found"
 
 
 def overflow(error: ApiError) -> bool | None:

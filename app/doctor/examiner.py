@@ -85,7 +85,7 @@ class Examiner:
 def _stop_if_hopeless(error: ApiError) -> None:
     if error.code == "upstream_key_rejected":
         raise SetupError("Sarvam rejected the key. Correct SARVAM_API_KEY.") from None
-    if NO_RETRY.items() <= error.headers.items():
+    if NO_RETRY.items() <= error.headers.items() and not evidence.is_missing_route(error):
         raise SetupError(f"The Sarvam account has no credit left. {_printable(error.message)}") from None
 
 

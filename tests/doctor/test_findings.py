@@ -211,3 +211,12 @@ def test_sarvams_words_are_shown_as_plain_text(doctor, sarvam):
     sarvam.script(Fault(500, "[bold]x[/nope] :smile: \x1b[2J\x9b\r\nend"))
 
     assert "[bold]x[/nope] :smile:  [2J   end" in doctor("--yes").out
+
+
+@pytest.mark.parametrize("status", [404, 405])
+def test_a_missing_route_is_a_difference_and_not_a_lack_of_credit(doctor, sarvam, status):
+    answer(sarvam, Fault(status, "No such route."), lambda call: call.route == "responses")
+    run = doctor("--yes")
+
+    assert (run.status, run.checks("differs")) == (1, ["responses: served on this route"])
+    assert "credit" not in run.err
