@@ -3,13 +3,15 @@
 import pytest
 
 from app.simulator import Fault, Raw, Reply
-from tests.support.talk import HI, IMAGE, MODEL, WEATHER, adjusted
+from tests.support.talk import HI, IMAGE, MODEL, VISION_MODEL, WEATHER, adjusted
 
 ALLOWANCE = 16_384
 FUNCTION = {name: value for name, value in WEATHER.items() if name != "type"}
 TOOLS = {"tools": [{"type": "function", "function": FUNCTION}]}
 FORCED = {"type": "function", "function": {"name": "weather"}}
 SCHEMA = {"type": "object"}
+PICTURE = {"type": "image_url", "image_url": {"url": IMAGE}}
+NOTED = {"role": "assistant", "content": "Noted."}
 NO_THINKING = {"reasoning_effort": "none", "max_tokens": 2048}
 CONSTRAINED = NO_THINKING | {
     "response_format": {"type": "json_schema", "json_schema": {"name": "response", "schema": SCHEMA}}
@@ -100,7 +102,8 @@ def user(*parts):
         ({"messages": [{"role": "tool", "content": "x"}]}, "messages[0].tool_call_id"),
         ({"messages": [{"role": "tool", "content": "x", "tool_call_id": "c"}]}, "messages"),
         (user({"type": "text"}), "messages[0].content[0].text"),
-        (user({"type": "image_url", "image_url": {"url": IMAGE}}) | {"model": MODEL}, "messages[0].content[0]"),
+        (user(PICTURE) | {"model": MODEL}, "messages[0].content[0]"),
+        ({"model": MODEL, "messages": [*user(PICTURE)["messages"], NOTED, *HI]}, "messages[0].content[0]"),
         (user({"type": "video_url", "video_url": {"url": "clip.mp4"}}), "messages[0].content[0].video_url.url"),
         ({"max_tokens": 5, "max_completion_tokens": 5}, "max_completion_tokens"),
         ({"max_completion_tokens": 2**21, "context_length_exceeded_behavior": "error"}, "max_completion_tokens"),
@@ -171,7 +174,7 @@ def call_of(arguments, call_id="c1"):
 
 CONVERSATION = [
     {"role": "system", "content": "Be brief."},
-    {"role": "user", "content": [{"type": "text", "text": "See"}, {"type": "image_url", "image_url": {"url": IMAGE}}]},
+    {"role": "user", "content": [{"type": "text", "text": "See"}, PICTURE]},
     {"role": "assistant", "content": "A map.", "reasoning_content": "early"},
     {"role": "user", "content": "Weather there?"},
     {"role": "assistant", "content": "", "reasoning_content": "late", "tool_calls": [call_of('{"city":"Goa"}')]},
@@ -211,6 +214,28 @@ def test_looser_forms_of_calls_become_the_plain_one(chat, sarvam):
         {"role": "assistant", "content": "", "tool_calls": [call_of("{}", "call_weather")]},
         {"role": "tool", "tool_call_id": "call_weather", "content": "(no output)"},
     ]
+
+
+@pytest.mark.parametrize(
+    ("model", "roles", "note"),
+    [(VISION_MODEL, ["tool", "user"], "history=tool-media-moved"), (MODEL, ["tool"], "history=image-omitted")],
+)
+def test_an_image_from_a_tool_is_moved_or_left_out(chat, sarvam, model, roles, note):
+    result = {"role": "tool", "tool_call_id": "c1", "content": [PICTURE]}
+    reply = chat(model=model, messages=[*HI, {"role": "assistant", "tool_calls": [call_of("{}")]}, result])
+    sent = sarvam.calls[-1].body["messages"][2:]
+
+    assert (reply.status_code, adjusted(reply), [message["role"] for message in sent]) == (200, [note], roles)
+    assert (IMAGE in str(sent[0]), IMAGE in str(sent[1:])) == (False, model == VISION_MODEL)
+
+
+@pytest.mark.parametrize(
+    ("model", "roles"), [("qwen38-27b", "system user assistant user"), (MODEL, "user assistant developer user")]
+)
+def test_a_late_developer_message_moves_only_for_a_model_that_needs_it(chat, sarvam, model, roles):
+    chat(model=model, messages=[*HI, NOTED, {"role": "developer", "content": "Be brief."}, *HI])
+
+    assert [message["role"] for message in sarvam.calls[-1].body["messages"]] == roles.split()
 
 
 def exchange(text):

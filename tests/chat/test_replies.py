@@ -80,6 +80,46 @@ def test_calls_that_share_a_chunk_or_lack_an_index_stay_apart(client, sarvam):
     ]
 
 
+def test_interleaved_pieces_go_to_the_call_with_their_index(client, sarvam):
+    opening = [{"index": n, "id": f"c{n}", "function": {"name": "f"}} for n in range(3)]
+    pieces = [(0, '{"a":'), (1, '{"b":'), (0, "1}"), (1, "2}")]
+    deltas = [chunk(tool_calls=[{"index": n, "function": {"arguments": piece}}]) for n, piece in pieces]
+    sarvam.script(Raw([chunk(tool_calls=opening), *deltas, chunk("tool_calls"), "[DONE]"]))
+    calls = complete(client, stream=True).choices[0].message.tool_calls
+
+    assert [(c.id, c.function.arguments) for c in calls] == [("c0", '{"a":1}'), ("c1", '{"b":2}'), ("c2", "{}")]
+
+
+def test_text_survives_single_bytes_separators_and_half_a_surrogate_pair(http, sarvam):
+    text = "नमस्ते வணக்கம் 🙏\u2028\u2029\x85"
+    sarvam.script(Raw([chunk("stop", content=f"{text}\ud83d"), "[DONE]"], chunk_size=1))
+    body = {"model": DEEPSEEK, "messages": [{"role": "user", "content": "🙏\ud83d"}], "stream": True}
+    chunks = sse_data(http.post("/chat/completions", content=json.dumps(body)).text)
+
+    assert "".join(c["choices"][0]["delta"].get("content", "") for c in chunks) == f"{text}\ufffd"
+    assert sarvam.calls[0].body["messages"][0]["content"] == "🙏\ufffd"
+
+
+def test_a_cap_spent_on_thinking_gives_no_text_and_whole_counts(chat, sarvam, stream):
+    sarvam.script(
+        Reply("late", reasoning="one two three", usage={"completion_tokens_details": {"reasoning_tokens": None}})
+    )
+    reply = chat(max_tokens=2, stream=stream)
+    last = sse_data(reply.text)[-1] if stream else reply.json()
+
+    assert (last["choices"][0]["finish_reason"], "late" in reply.text) == ("length", False)
+    assert last["usage"] == dict.fromkeys(["prompt_tokens", "completion_tokens", "total_tokens"], 0) | {
+        "prompt_tokens_details": {"cached_tokens": 0},
+        "completion_tokens_details": {"reasoning_tokens": 0},
+    }
+
+
+def test_a_reply_with_no_choice_is_an_error(chat, sarvam):
+    sarvam.script(Raw({"choices": []}))
+
+    assert chat().status_code == 502
+
+
 def test_logprobs_come_in_openais_form_or_for_an_integer_the_legacy_one(chat, sarvam):
     sarvam.default = Reply("one two")
     modern = chat(logprobs=True, top_logprobs=1).json()["choices"][0]["logprobs"]["content"]
@@ -143,6 +183,14 @@ def test_a_hang_up_stops_sarvam(client, sarvam):
         next(chunks)
 
     eventually(lambda: sarvam.calls[0].abandoned)
+
+
+def test_giving_up_on_a_plain_call_stops_sarvam(client, sarvam):
+    sarvam.script(Reply("late", delay=20))
+    with pytest.raises(openai.APITimeoutError):
+        client.chat.completions.create(model=DEEPSEEK, messages=HI, timeout=0.5)
+
+    eventually(lambda: sarvam.calls and sarvam.calls[0].abandoned)
 
 
 def test_calls_of_one_session_share_an_opaque_affinity(chat, http, sarvam):
