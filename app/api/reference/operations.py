@@ -74,7 +74,7 @@ SECTIONS: dict[str, dict[str, Operation]] = {
     },
     "Chat": {
         "POST /v1/chat/completions": Operation(
-            "Create a chat completion. No content is stored.",
+            "Create a chat completion. Its content is stored only if the project sets `record_chat`.",
             ref("ChatCompletion"),
             ref("ChatRequest"),
             event="ChatChunk",
@@ -121,7 +121,7 @@ SECTIONS: dict[str, dict[str, Operation]] = {
             text_types=tuple(form.media_type.partition(";")[0] for form in FORMATS.values()),
         ),
         "POST /audit/erase": Operation(
-            "Erase a response, a thread or a user's turns; with none of them, the project.",
+            "Erase a response, a thread or a user's turns, or with `whole_project` all of `project`.",
             ref("AuditErasure"),
             schema(audit._Erasure),
         ),
