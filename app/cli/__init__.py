@@ -12,6 +12,7 @@ cli = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich would make `--help` take two thirds longer
 )
 cli.command()(serve.serve)
 cli.command()(serve.migrate)

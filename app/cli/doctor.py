@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 
 def doctor(
-    model: Annotated[list[str] | None, typer.Option(help="A model id or alias to check. Repeat it for more.")] = None,
+    model: Annotated[list[str] | None, typer.Option(metavar="ID", help="An id or alias. Repeat it for more.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Check every model that is not withdrawn.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Make the paid calls without asking.")] = False,
     per_minute: Annotated[int, typer.Option(min=1, help="Calls a minute; Sarvam's lowest plan allows 50.")] = 40,
 ) -> None:
-    """Check the set-up and, if you agree to some small paid calls, what Smriti believes about Sarvam."""
+    """Check the set-up, and the catalog against your Sarvam account. It asks before it makes small paid calls."""
     import asyncio
 
     from app.doctor.examiner import Examiner

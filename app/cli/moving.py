@@ -51,7 +51,7 @@ def export(
     since: Since = None,
     until: Until = None,
 ) -> None:
-    """Write out whole threads: all, or those with a turn that passes the filters."""
+    """Write out whole threads. With filters, those that have a turn which passes them."""
     from app.audit.plain import inert_json
 
     filters = filters_of(project, model, since, until, status, user, metadata)

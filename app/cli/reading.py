@@ -67,7 +67,7 @@ def show(
     any_id: Annotated[str, typer.Argument(metavar="ID", help="A response, a conversation or a recorded chat call.")],
     request: Annotated[int | None, typer.Option(min=0, metavar="N", help="Print call N's body instead.")] = None,
 ) -> None:
-    """Print the whole thread that an id belongs to, with each call to Sarvam."""
+    """Print an id's whole thread, with each call to Sarvam."""
     if request is not None:
         _show_request(any_id, request)
         return
@@ -102,7 +102,7 @@ def usage(
 
 
 def log(project: Project = None, limit: Limit = 50) -> None:
-    """Show who read, searched, exported or erased what, and changes of keys. The newest come first."""
+    """Show who read, searched, exported or erased what. Changes of keys are there too. The newest come first."""
     from app.audit.plain import moment
 
     entries = with_audit(lambda audit, auditor, _: audit.access_log(auditor, project, limit=limit)).entries
