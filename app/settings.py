@@ -134,6 +134,8 @@ class Settings(BaseSettings):
             return cls()
         except UnicodeDecodeError:
             raise SetupError(".env is not UTF-8 text. Save it as UTF-8.") from None
+        except OSError as error:
+            raise SetupError(f"Cannot read .env: {error.strerror}.") from None
         except ValidationError as error:
             problems = (f"{_variable(str(problem['loc'][0]))}: {problem['msg']}." for problem in error.errors())
             raise SetupError("\n".join(problems)) from None
