@@ -46,16 +46,10 @@ def make_plan(
     adjustments: Adjustments,
 ) -> Plan:
     sent_as = origins | request.synonyms()
+    effort_param = sent_as.get("reasoning_effort", "reasoning_effort")
     tools = _tool_fields(request, adjustments)
     response_format = grammar.as_schema() if grammar else _response_format(request.response_format, adjustments)
-    thinking = _thinking(
-        request,
-        sent_as.get("reasoning_effort", "reasoning_effort"),
-        model,
-        response_format,
-        grammar is not None,
-        adjustments,
-    )
+    thinking = _thinking(request, effort_param, model, response_format, adjustments)
     tool_tokens = estimate_text(encode(tools).decode()) if tools and request.prompt_truncate_len else 0
     history = _history(request, items, model, grammar.instruction() if grammar else None, tool_tokens, adjustments)
     body = {
@@ -120,16 +114,12 @@ def _with_instruction(history: list[Item], instruction: str) -> list[Item]:
 
 
 def _thinking(
-    request: ChatRequest,
-    param: str,
-    model: Model,
-    response_format: Json | None,
-    has_grammar: bool,
-    adjustments: Adjustments,
+    request: ChatRequest, param: str, model: Model, response_format: Json | None, adjustments: Adjustments
 ) -> Thinking:
     effort = request.thinking.as_effort() if request.thinking else request.reasoning_effort
     if request.thinking and request.thinking.budget_end_str:
         adjustments.field("thinking.budget_end_str", "dropped")
+    has_grammar = request.response_format and request.response_format.type == "grammar"
     if effort is None and (has_grammar or (response_format and response_format["type"] == "json_schema")):
         effort, adjustments = "none", adjustments.lenient()  # as on Fireworks, constrained output means no thinking
     return fit_effort(effort, model, "chat", param, adjustments, wants_json=response_format is not None)

@@ -1,25 +1,25 @@
-"""What the audit commands share: their filters, the service, and showing progress."""
+"""What the audit commands share: their filters, the service, and the upkeep that a server would do."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
-from app.cli.support import operator, run
+from app.cli.support import note, operator, progress_bars, run
 from app.errors import SetupError
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
-
     from app.audit.service import Audit
     from app.protocol.usage import Caller
+    from app.store.database import Database
     from app.store.records import Filters
     from app.store.store import Store
 
 T = TypeVar("T")
+
+_LOG_FLUSH_TRIES = 25
 
 Project = Annotated[str | None, typer.Option(help="One project; by default, all.")]
 Model = Annotated[str | None, typer.Option(help="A model's id.")]
@@ -85,19 +85,6 @@ def with_audit(work: Callable[[Audit, Caller, Store], Awaitable[T]]) -> T:
     return run(opened())
 
 
-@contextlib.contextmanager
-def progress_bars(*, shown: bool = True) -> Iterator[Progress]:
-    """On standard error, and only if that is a terminal."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeElapsedColumn
-
-    console = Console(stderr=True)
-    columns = ("{task.description}", BarColumn(), "{task.completed:,.0f}", TimeElapsedColumn())
-    is_hidden = not (shown and console.is_terminal)
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=is_hidden) as bars:
-        yield bars
-
-
 async def catch_up(store: Store) -> None:
     """No server may be running to index what was last written."""
     with progress_bars() as bars:
@@ -106,15 +93,8 @@ async def catch_up(store: Store) -> None:
             bars.advance(task)
 
 
-def print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]], *, text_columns: int) -> None:
-    """The columns after the first `text_columns` are numbers."""
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    from app.audit.plain import inert
-
-    columns = (Column(name, justify="left" if n < text_columns else "right") for n, name in enumerate(headings))
-    table = Table(*columns, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(inert, row))
-    Console(markup=False, emoji=False, highlight=False, width=200).print(table)
+async def empty_log(database: Database) -> None:
+    for _ in range(_LOG_FLUSH_TRIES):
+        if await database.flush_log():
+            return
+    note("Another program is reading the database, so its log still holds the text. Run `smriti compact` later.")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.auditing import progress_bars, with_audit
-from app.cli.support import note, with_database
+from app.cli.auditing import empty_log, with_audit
+from app.cli.support import note, progress_bars, with_database
 from app.errors import SetupError
 
 if TYPE_CHECKING:
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from app.protocol.usage import Caller
     from app.store.database import Database
     from app.store.store import Store
-
-_LOG_FLUSH_TRIES = 25
 
 
 def erase(
@@ -70,13 +68,6 @@ def compact() -> None:
         return f"{database.description} went from {before / 1e6:,.1f} MB to {database.file_bytes() / 1e6:,.1f} MB."
 
     note(with_database(shrink))
-
-
-async def empty_log(database: Database) -> None:
-    for _ in range(_LOG_FLUSH_TRIES):
-        if await database.flush_log():
-            return
-    note("Another program is reading the database, so its log still holds the text. Run `smriti compact` later.")
 
 
 def _note_what_stays(erasure: Erasure) -> None:

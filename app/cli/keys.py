@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.cli.support import note, operator, with_database
+from app.cli.support import note, operator, print_table, with_database
 from app.errors import SetupError
 
 commands = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
@@ -36,20 +36,17 @@ def create(
 @commands.command("list")
 def list_keys() -> None:
     """Show every key's id, project, role and last characters."""
-    from rich.console import Console
-    from rich.table import Table
-
     from app.store.keys import Keys
 
     entries = with_database(lambda database: Keys(database).entries())
     if not entries:
         note("There are no keys yet. Make one with `smriti keys create --project NAME`.")
         return
-    table = Table("ID", "PROJECT", "ROLE", "ENDS IN", "CREATED", "STATE", box=None, pad_edge=False)
+    rows: list[tuple[str, ...]] = []
     for entry in entries:
         state = f"revoked {_day(entry.revoked_at)}" if entry.revoked_at else "active"
-        table.add_row(entry.id, entry.project, entry.role, entry.hint, _day(entry.created_at), state)
-    Console(markup=False, emoji=False, width=200).print(table)
+        rows.append((entry.id, entry.project, entry.role, entry.hint, _day(entry.created_at), state))
+    print_table(("ID", "PROJECT", "ROLE", "ENDS IN", "CREATED", "STATE"), rows, text_columns=6)
 
 
 @commands.command()

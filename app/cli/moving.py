@@ -22,12 +22,11 @@ from app.cli.auditing import (
     Until,
     User,
     catch_up,
+    empty_log,
     filters_of,
-    progress_bars,
     with_audit,
 )
-from app.cli.erasing import empty_log
-from app.cli.support import note
+from app.cli.support import note, progress_bars
 from app.errors import SetupError
 
 if TYPE_CHECKING:

@@ -8,20 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from app.cli.auditing import (
-    Metadata,
-    Model,
-    Project,
-    Since,
-    Status,
-    Until,
-    User,
-    catch_up,
-    filters_of,
-    print_table,
-    with_audit,
-)
-from app.cli.support import note
+from app.cli.auditing import Metadata, Model, Project, Since, Status, Until, User, catch_up, filters_of, with_audit
+from app.cli.support import note, print_table
 
 if TYPE_CHECKING:
     from app.audit.results import Hit

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import getpass
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import typer
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from app.store.database import Database
 
 T = TypeVar("T")
@@ -17,6 +20,33 @@ T = TypeVar("T")
 def note(message: str) -> None:
     """For the person; standard output is kept for results that a script may read."""
     typer.echo(message, err=True)
+
+
+def print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]], *, text_columns: int) -> None:
+    """The columns after the first `text_columns` are numbers."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from app.audit.plain import inert
+
+    columns = (Column(name, justify="left" if n < text_columns else "right") for n, name in enumerate(headings))
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(inert, row))
+    Console(markup=False, emoji=False, highlight=False, width=200).print(table)
+
+
+@contextlib.contextmanager
+def progress_bars(*, shown: bool = True) -> Iterator[Progress]:
+    """On standard error, and only if that is a terminal."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), "{task.completed:,.0f}", TimeElapsedColumn())
+    is_hidden = not (shown and console.is_terminal)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=is_hidden) as bars:
+        yield bars
 
 
 def operator() -> str:

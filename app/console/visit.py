@@ -40,5 +40,5 @@ class Visit:
     def query(self, name: str) -> str:
         return self.request.query_params.get(name, "")
 
-    async def page(self, template: str, status: int = 200, **context: object) -> Response:
-        return await render(template, status, session=self.session, **context)
+    async def page(self, template: str, **context: object) -> Response:
+        return await render(template, 200, session=self.session, **context)

@@ -1,18 +1,11 @@
 import time
-from collections.abc import Callable
 
 import httpx
 import pytest
 
 from app.simulator import Fault, Hangup, Raw, Reply, Simulator, Step
 from tests.simulator.bodies import Json, chat, events, responses
-
-
-def eventually(condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + 5
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.005)
-    return condition()
+from tests.support.waiting import eventually
 
 
 def test_the_script_runs_in_order_and_then_the_default(sim: Simulator, http: httpx.Client) -> None:
