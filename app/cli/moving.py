@@ -22,12 +22,11 @@ from app.cli.auditing import (
     Until,
     User,
     catch_up,
+    empty_log,
     filters_of,
-    progress_bars,
     with_audit,
 )
-from app.cli.erasing import empty_log
-from app.cli.support import note
+from app.cli.support import note, progress_bars
 from app.errors import SetupError
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ def export(
     since: Since = None,
     until: Until = None,
 ) -> None:
-    """Write out whole threads: all, or those with a turn that passes the filters."""
+    """Write out whole threads. With filters, those that have a turn which passes them."""
     from app.audit.plain import inert_json
 
     filters = filters_of(project, model, since, until, status, user, metadata)
