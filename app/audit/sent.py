@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Awaitable, Callable
 
+import msgspec
+
 from app.audit.results import SentRequest
 from app.errors import ApiError
 from app.protocol.codec import Json, encode
@@ -28,7 +30,9 @@ async def sent_request(rebuild: Rebuild, turn: StoredTurn, chain: Chain | None, 
         body = await rebuild(turn.project, turn.options, chain, [*turn.calls[: number + 1]])
     except ApiError as error:
         return SentRequest("unavailable", f"{_likely_cause(call, chain)} It cannot be rebuilt: {error.message}")
-    if hashlib.sha256(encode(body)).digest() == call.body_hash:
+    data = encode(body)
+    body = msgspec.json.decode(data, type=Json)  # parts of it were already encoded
+    if hashlib.sha256(data).digest() == call.body_hash:
         return SentRequest("verified", _VERIFIED, body)
     return SentRequest("differs", f"{_DIFFERS} {_likely_cause(call, chain)}", body)
 

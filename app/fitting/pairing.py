@@ -55,7 +55,7 @@ class _Round:
         self.said.append(FunctionCall(id=call.id, call_id=call_id, name=call.function, arguments=call.arguments))
         self.outputs.append(FunctionOutput(call_id, output))
 
-    def settled(self, adjustments: Adjustments) -> list[Item]:
+    def items(self, adjustments: Adjustments) -> list[Item]:
         unanswered = [call for calls in self.waiting.values() for call in calls]
         if not unanswered:
             return [*self.said, *self.outputs]
@@ -66,13 +66,44 @@ class _Round:
         return [*self.said, *self.outputs, *(FunctionOutput(call.call_id, UNANSWERED) for call in unanswered)]
 
 
-class _Layout:
+class Layout:
     def __init__(self) -> None:
-        self.entries: list[Item | _Round] = []
+        self._entries: list[Item | _Round] = []
+        self._rounds: list[_Round] = []
         self._latest_round_of: dict[str, _Round] = {}  # some models reuse call ids, so only the latest counts
         self._approval_requests: dict[str, ApprovalRequest] = {}
+        self._has_gap = False
 
-    def add(self, items: list[Item]) -> list[FunctionOutput]:
+    @property
+    def is_settled(self) -> bool:
+        """No call or approval waits for an answer, so later items can be laid out on their own."""
+        return not self._approval_requests and not any(any(each.waiting.values()) for each in self._rounds)
+
+    def add_turns(self, turns: list[Turn]) -> None:
+        for turn in turns:
+            if turn.status == "erased":
+                self._skip_erased_turn()
+            else:
+                self._add(turn.input)
+                self._add(turn.lasting_output)
+
+    def add_new(self, items: list[Item], param: str) -> None:
+        """Also notes on each output which call it answers."""
+        if orphans := self._add(items):
+            raise invalid(param, f"no function call with the id {orphans[0].call_id!r} is waiting for an output")
+
+    def items(self, adjustments: Adjustments) -> list[Item]:
+        if self._has_gap:
+            adjustments.history("erased-turn")
+        history: list[Item] = []
+        for entry in self._entries:
+            if isinstance(entry, _Round):
+                history += entry.items(adjustments)
+            else:
+                history.append(entry)
+        return history
+
+    def _add(self, items: list[Item]) -> list[FunctionOutput]:
         """Returns the outputs that answer no call."""
         orphans = []
         current: _Round | None = None
@@ -83,7 +114,7 @@ class _Layout:
                     current.said.append(item)
                 else:
                     current = None
-                    self.entries.append(item)
+                    self._entries.append(item)
             elif type(item) is FunctionOutput:
                 current = None
                 asked_in = self._latest_round_of.get(item.call_id)
@@ -106,14 +137,17 @@ class _Layout:
         return orphans
 
     def _declined_by(self, approval: Approval) -> ApprovalRequest | None:
-        return None if approval.approve else self._approval_requests.pop(approval.approval_request_id, None)
+        request = self._approval_requests.pop(approval.approval_request_id, None)
+        return None if approval.approve else request
 
     def _new_round(self) -> _Round:
-        self.entries.append(new := _Round())
+        self._entries.append(new := _Round())
+        self._rounds.append(new)
         return new
 
-    def skip_erased_turn(self) -> None:
-        if self.entries and isinstance(last := self.entries[-1], _Round):
+    def _skip_erased_turn(self) -> None:
+        self._has_gap = True
+        if self._entries and isinstance(last := self._entries[-1], _Round):
             last.cut_off = True
 
 
@@ -124,22 +158,7 @@ def _outcome_of(run: ToolRun) -> str | list[Part]:
 
 
 def paired_history(turns: list[Turn], new_input: list[Item], param: str, adjustments: Adjustments) -> list[Item]:
-    """Also notes on each new output which call it answers."""
-    layout = _Layout()
-    for turn in turns:
-        if turn.status == "erased":
-            adjustments.history("erased-turn")
-            layout.skip_erased_turn()
-        else:
-            layout.add(turn.input)
-            layout.add(turn.lasting_output)
-    if orphans := layout.add(new_input):
-        raise invalid(param, f"no function call with the id {orphans[0].call_id!r} is waiting for an output")
-
-    history: list[Item] = []
-    for entry in layout.entries:
-        if isinstance(entry, _Round):
-            history += entry.settled(adjustments)
-        else:
-            history.append(entry)
-    return history
+    layout = Layout()
+    layout.add_turns(turns)
+    layout.add_new(new_input, param)
+    return layout.items(adjustments)

@@ -45,7 +45,7 @@ def repaired(history: list[Item], model: Model, adjustments: Adjustments) -> lis
         kept.append(item)
     if moved:
         kept.append(Message("user", moved, id=MOVED_MEDIA_ID))
-    return _system_first(kept, adjustments) if model.system_first else kept
+    return with_system_first(kept, adjustments) if model.system_first else kept
 
 
 def require_readable(parts: list[Part], model: Model, param: str) -> None:
@@ -60,7 +60,7 @@ def is_system(item: Item) -> bool:
     return type(item) is Message and item.role in ("system", "developer")
 
 
-def _system_first(items: list[Item], adjustments: Adjustments) -> list[Item]:
+def with_system_first(items: list[Item], adjustments: Adjustments) -> list[Item]:
     system = [item for item in items if is_system(item)]
     if all(map(is_system, items[: len(system)])):
         return items

@@ -27,17 +27,20 @@ def round_starts(history: list[Item]) -> list[int]:
 
 
 def cut_at(history: list[Item], start: int) -> list[Item]:
+    return kept_before(history, start) + history[start:]
+
+
+def kept_before(history: list[Item], start: int) -> list[Item]:
     """System messages stay. So does the question of a turn that is cut midway."""
     if start == 0:
-        return history
+        return []
     question = range(0)
     if not _is_users(history[start]):
         first = end = max([0, *(index for index in turn_starts(history) if index < start)])
         while end < start and (_is_users(history[end]) or is_system(history[end])):
             end += 1
         question = range(first, end)
-    kept = [item for index, item in enumerate(history[:start]) if is_system(item) or index in question]
-    return kept + history[start:]
+    return [item for index, item in enumerate(history[:start]) if is_system(item) or index in question]
 
 
 def start_within(history: list[Item], start: int, later_starts: list[int], excess_tokens: float) -> int:

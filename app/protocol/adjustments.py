@@ -33,6 +33,9 @@ class Adjustments:
         """Note a repair of the history. Strict mode allows these, since the caller cannot change the past."""
         self._notes[f"history={repair}"] = None
 
+    def include(self, other: "Adjustments") -> None:
+        self._notes |= other._notes
+
     def lenient(self) -> "Adjustments":
         """The same notes without strictness, for changes to values that the gateway itself chose."""
         twin = Adjustments()

@@ -120,6 +120,8 @@ class Chain(Struct):
     thread_id: str
     turns: list[Turn]
     last_outcome: Outcome = field(default_factory=Outcome)
+    memo: dict[type, object] = {}
+    """For what is worked out from the turns. The thread's chains share it, until any of its turns is erased."""
 
     @property
     def head_id(self) -> str | None:

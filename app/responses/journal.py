@@ -5,7 +5,7 @@ from msgspec import structs
 from app.errors import ApiError, StoreError
 from app.protocol.codec import invalid
 from app.protocol.items import Item
-from app.protocol.response import Chain, Failure, Outcome, Response, Turn
+from app.protocol.response import Chain, Failure, Outcome, Response
 from app.protocol.usage import Caller, CallRecord
 from app.sarvam.call import Call
 from app.store.database import Duplicate
@@ -31,10 +31,10 @@ class Journal:
             raise error
         self.has_checkpoint = True
 
-    async def earlier_turns(self) -> list[Turn]:
+    async def earlier_turns(self) -> Chain:
         """As they stand now: one may have been erased since the response began."""
         chain = await self._store.chain(self._caller.project, self._head_id) if self._head_id else None
-        return chain.turns if chain else []
+        return chain or Chain(self._response.id, [])
 
     def log_events(self, frames: bytes) -> None:
         """Nothing waits for these: a stream that is read from the store ends with what the store says."""

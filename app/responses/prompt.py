@@ -2,9 +2,7 @@
 
 from itertools import pairwise
 
-from app.fitting.forms import as_responses_input
-from app.fitting.pairing import paired_history
-from app.fitting.repair import repaired
+from app.fitting.history import history_of
 from app.fitting.responses_body import fit_options
 from app.fitting.tokens import estimate_item, estimate_text
 from app.fitting.trimming import cut_at, round_starts, start_within, turn_starts
@@ -31,15 +29,19 @@ class Prompt:
         self._may_trim = options.truncation == "auto"
         self._new_input, self._adjustments = new_input, adjustments
         self.cut = chain.last_outcome.cut if self._may_trim else None
-        self._lay_out(chain.turns, new_input)
-        if not self._history and not any(isinstance(item, Approval) and item.approve for item in new_input):
+        self.lay_out(chain, None)
+        if not self._whole and not any(isinstance(item, Approval) and item.approve for item in new_input):
             raise invalid("input", "there is nothing to answer")
         if self._may_trim and chain.last_outcome.context_tokens:
             self._cut_ahead(chain.last_outcome.context_tokens + sum(map(estimate_item, new_input)))
 
-    def extend(self, turns: list[Turn], output: list[Item]) -> None:
-        """Take in this response's own output so far, for another round."""
-        self._lay_out([*turns, Turn("", None, "in_progress", self._new_input, output)], [])
+    def lay_out(self, chain: Chain, own_output: list[Item] | None) -> None:
+        """Called again for each later round, with this response's own output so far."""
+        self._turns = chain.turns
+        self._history = history_of(chain, self._new_input, own_output, self.model, self._adjustments)
+        self._whole = self._history.items
+        # If the item at the cut has been erased since, the cut has to be found again.
+        self.repeat_cut(next((i for i, item in enumerate(self._whole) if item.id == self.cut), 0) if self.cut else 0)
 
     def room_after(self, output_tokens: int) -> int | None:
         """The cap is one budget for all rounds."""
@@ -50,12 +52,12 @@ class Prompt:
         body = self._fields | tool_fields
         if (room := self.room_after(output_tokens)) is not None:
             body["max_output_tokens"] = room
-        body["input"] = as_responses_input(self._history)
+        body["input"] = self._history.as_input(self.items_cut)
         return body
 
     def estimate_tokens(self) -> int:
         rest = [self._fields.get("instructions", ""), self._fields.get("text", "")]
-        return round(sum(map(estimate_item, self._history)) + estimate_text(encode(rest).decode()))
+        return round(self._estimate_history() + estimate_text(encode(rest).decode()))
 
     def shorten(self) -> bool:
         """Sarvam found it too long, so the older half goes. False if nothing may."""
@@ -66,30 +68,23 @@ class Prompt:
     def repeat_cut(self, items_cut: int) -> None:
         """Send the history from this place on."""
         self.items_cut = items_cut if items_cut < len(self._whole) else 0
-        self._history = cut_at(self._whole, self.items_cut)
         if self.items_cut:
             self._adjustments.history("oldest-turns-dropped")
             self.cut = self._whole[self.items_cut].id
 
-    def _lay_out(self, turns: list[Turn], new_input: list[Item]) -> None:
-        self._inputs = turns, new_input
-        self._whole = repaired(
-            paired_history(turns, new_input, "input", self._adjustments), self.model, self._adjustments
-        )
-        # If the item at the cut has been erased since, the cut has to be found again.
-        self.repeat_cut(next((i for i, item in enumerate(self._whole) if item.id == self.cut), 0) if self.cut else 0)
+    def _estimate_history(self) -> float:
+        return sum(map(estimate_item, cut_at(self._whole, self.items_cut)))
 
     def _cut_ahead(self, expected_tokens: float) -> None:
         """Cut to half the room at once, so that many turns then extend the same cached prefix."""
         room = (self.model.context or 0) - (self.room_after(0) or 0)
         if 0 < room < expected_tokens:
-            excess = (1 - room / 2 / expected_tokens) * sum(map(estimate_item, self._history))
+            excess = (1 - room / 2 / expected_tokens) * self._estimate_history()
             self.repeat_cut(start_within(self._whole, self.items_cut, self._later_starts(), excess))
 
     def _later_starts(self) -> list[int]:
         """Whole turns go first; of the last one, its oldest rounds. A turn that got no answer is still a turn."""
-        turns, new_input = self._inputs
-        steps = pairwise([*turns, Turn("", None, "in_progress", new_input, [])])
+        steps = pairwise([*self._turns, Turn("", None, "in_progress", self._new_input, [])])
         after_failure = {
             turn.input[0].id for parent, turn in steps if turn.input and parent.status in ("failed", "cancelled")
         }

@@ -31,9 +31,9 @@ class Rebuilder:
         *earlier_calls, call = calls
         settings = read_object(call.settings.encode())
         model = self._catalog.models.get(call.model) or Model(call.model)  # an alias may have moved since
-        history = structs.replace(chain, turns=earlier_turns, last_outcome=Outcome())
+        history = structs.replace(chain, turns=earlier_turns, last_outcome=Outcome(), memo={})
         prompt = Prompt(options, model, history, turn.input, settings.get("max_output_tokens"), Adjustments())
-        prompt.extend(earlier_turns, turn.output[: call.output_seen])
+        prompt.lay_out(history, turn.output[: call.output_seen])
         prompt.repeat_cut(call.items_cut)
 
         tool_fields: Json = {}

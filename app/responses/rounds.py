@@ -82,7 +82,7 @@ class Rounds:
         if then_ask_again:
             runs[-1].closes_round = True
             await self.journal.checkpoint()
-            self.prompt.extend(await self.journal.earlier_turns(), self.response.output)
+            self.prompt.lay_out(await self.journal.earlier_turns(), self.response.output)
 
     async def _ask_until_it_fits(self, tool_fields: Json) -> str | None:
         said_before = len(self.response.output)

@@ -45,12 +45,14 @@ _ANCESTRY = _ancestry()
 class _CachedThread:
     erasures: int
     turns: dict[str, Turn] = field(default_factory=dict)
+    memo: dict[type, object] = field(default_factory=dict)
     size: int = 0
 
     def add(self, turn: Turn, rows: Rows) -> None:
         if turn.status not in RUNNING and turn.id not in self.turns:
             self.turns[turn.id] = turn
-            self.size += _TURN_OVERHEAD_BYTES + sum(len(row.input) + len(row.output) for row in rows)
+            payload_bytes = sum(len(row.input) + len(row.output) for row in rows)
+            self.size += _TURN_OVERHEAD_BYTES + 2 * payload_bytes  # the memo holds them too
 
 
 class Chains:
@@ -60,7 +62,7 @@ class Chains:
 
     async def load(self, project: str, turn_id: str) -> Chain | None:
         # The newest turn always comes from the database, with the count that says whether the cache still holds.
-        found = await self._read(_HEAD, project=project, id=turn_id)
+        found = await self._database.look_up(_read, _HEAD, project=project, id=turn_id)
         if not found:
             return None
         head_rows = found[0]
@@ -73,7 +75,7 @@ class Chains:
         reach = _NEAR if thread.turns else _ALL
         while parent_id := line[-1].parent_id:
             if parent_id not in thread.turns:
-                for rows in await self._read(_ANCESTRY, project=project, id=parent_id, reach=reach):
+                for rows in await self._database.read(_read, _ANCESTRY, project=project, id=parent_id, reach=reach):
                     thread.add(_turn(rows), rows)
                 if parent_id not in thread.turns:
                     raise StoreError(f"The stored history is damaged: {parent_id} is missing.", status=500)
@@ -84,13 +86,15 @@ class Chains:
         self.forget(thread_id)
         if thread.size <= CACHE_BYTES:
             self._cache[thread_id] = thread
-        return Chain(thread_id, line[::-1], Outcome() if line[0].status == "erased" else outcome_of(head_rows))
+        outcome = Outcome() if line[0].status == "erased" else outcome_of(head_rows)
+        return Chain(thread_id, line[::-1], outcome, thread.memo)
 
     def forget(self, thread_id: str) -> None:
         self._cache.pop(thread_id, None)
 
-    async def _read(self, query: sa.Select[Any], **values: object) -> list[Rows]:
-        return by_turn(await self._database.read(lambda connection: connection.execute(query, values).all()))
+
+def _read(connection: sa.Connection, query: sa.Select[Any], /, **values: object) -> list[Rows]:
+    return by_turn(connection.execute(query, values).all())
 
 
 def _turn(rows: Rows) -> Turn:

@@ -3,7 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, Literal, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -13,6 +13,7 @@ from app.errors import StoreError
 P = ParamSpec("P")
 T = TypeVar("T")
 Query = Callable[[sa.Connection], T]
+Mode = Literal["look_up", "read", "write"]
 
 log = logging.getLogger(__name__)
 
@@ -30,16 +31,20 @@ class Database(ABC):
     """Where the data is, without any password."""
     errors: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError, OSError)
 
+    async def look_up(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """A read of one thing by its key: so short that other calls may be left to wait for it."""
+        return await self._guarded(lambda connection: query(connection, *args, **kwargs), "look_up")
+
     async def read(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._guarded(lambda connection: query(connection, *args, **kwargs), write=False)
+        return await self._guarded(lambda connection: query(connection, *args, **kwargs), "read")
 
     async def write(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `query` in one transaction, and return once that is durable."""
-        return await self._guarded(lambda connection: query(connection, *args, **kwargs), write=True)
+        return await self._guarded(lambda connection: query(connection, *args, **kwargs), "write")
 
-    async def _guarded(self, query: Query[T], *, write: bool) -> T:
+    async def _guarded(self, query: Query[T], mode: Mode) -> T:
         try:
-            return await self._run(query, write=write)
+            return await self._run(query, mode)
         except self.errors as error:
             log.warning("Database error: %s", reason(error))
             if isinstance(error, sa.exc.DBAPIError) and not _is_outage(error):
@@ -48,7 +53,7 @@ class Database(ABC):
             raise Outage("The gateway's database is unavailable. Try again shortly.") from error
 
     @abstractmethod
-    async def _run(self, query: Query[T], *, write: bool) -> T: ...
+    async def _run(self, query: Query[T], mode: Mode) -> T: ...
 
     @abstractmethod
     def lock_schema(self, connection: sa.Connection) -> None:

@@ -6,7 +6,7 @@ import asyncpg
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from app.store.database import Database, Query, T
+from app.store.database import Database, Mode, Query, T
 
 CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 30
@@ -39,8 +39,8 @@ class Postgres(Database):
         )
         self._autocommit = self._engine.execution_options(isolation_level="AUTOCOMMIT")
 
-    async def _run(self, query: Query[T], *, write: bool) -> T:
-        async with (self._engine if write else self._autocommit).connect() as connection:
+    async def _run(self, query: Query[T], mode: Mode) -> T:
+        async with (self._engine if mode == "write" else self._autocommit).connect() as connection:
             try:
                 result = await connection.run_sync(query)
             except sa.exc.DBAPIError as error:

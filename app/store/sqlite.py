@@ -11,7 +11,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from app.store.blanks import drop_blanks
-from app.store.database import Database, Query, T
+from app.store.database import Database, Mode, Query, T
 
 BUSY_SECONDS = 15
 CHECKPOINT_WAIT_MS = 200
@@ -37,17 +37,20 @@ class Sqlite(Database):
         connection.execute("PRAGMA secure_delete = ON")
         return connection
 
-    async def _run(self, query: Query[T], *, write: bool) -> T:
-        def run() -> T:
-            if (thread := threading.get_ident()) not in self._connections:
-                self._connections[thread] = self._engine.connect()
-            connection = self._connections[thread]
-            with connection.begin():
-                if write:  # take the lock first: a transaction that asks for it midway fails instead of waiting
-                    connection.exec_driver_sql("BEGIN IMMEDIATE")
-                return query(connection)
+    async def _run(self, query: Query[T], mode: Mode) -> T:
+        if mode == "look_up":  # no writer blocks a reader, and the hop would cost more than the read
+            return self._run_here(query, mode)
+        threads = self._writer if mode == "write" else self._readers
+        return await asyncio.get_running_loop().run_in_executor(threads, self._run_here, query, mode)
 
-        return await asyncio.get_running_loop().run_in_executor(self._writer if write else self._readers, run)
+    def _run_here(self, query: Query[T], mode: Mode) -> T:
+        if (thread := threading.get_ident()) not in self._connections:
+            self._connections[thread] = self._engine.connect()
+        connection = self._connections[thread]
+        with connection.begin():
+            if mode == "write":  # take the lock first: a transaction that asks for it midway fails instead of waiting
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            return query(connection)
 
     def lock_schema(self, connection: sa.Connection) -> None:
         """A write transaction already holds the only lock there is."""

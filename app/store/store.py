@@ -50,7 +50,7 @@ class Store:
             raise error
 
     async def response(self, project: str, response_id: str) -> Response | None:
-        return await self.database.read(responses.one, project, response_id)
+        return await self.database.look_up(responses.one, project, response_id)
 
     async def older_responses(self, project: str, cursor: str | None, limit: int) -> list[Response]:
         return await self.database.read(responses.older, project, cursor, limit)
@@ -63,6 +63,7 @@ class Store:
         if chain and (referring := [item for turn in chain.turns if turn.has_references for item in turn.input]):
             found = await self.database.read(references.find, project, referring)
             chain.turns = [structs.replace(turn, input=references.replaced(turn.input, found)) for turn in chain.turns]
+            chain.memo = {}  # the items may be of other threads, whose erasure would not clear it
         return chain
 
     async def resolve(self, project: str, items: list[Item]) -> tuple[list[Item], list[str]]:
@@ -75,7 +76,7 @@ class Store:
         await self.database.write(conversations.create, project, conversation)
 
     async def conversation(self, project: str, conversation_id: str) -> Conversation | None:
-        return await self.database.read(conversations.one, project, conversation_id)
+        return await self.database.look_up(conversations.one, project, conversation_id)
 
     async def update_conversation(self, project: str, conversation: Conversation) -> bool:
         is_found = await self.database.write(conversations.update, project, conversation)
