@@ -44,10 +44,10 @@ def text_result(text, **members):
 
 
 class McpServer:
-    """With `legacy`, it knows only the handshake, as servers did before 2026."""
+    """With `legacy`, it knows only the handshake, as servers did before 2026. `tls` is an SSL context."""
 
-    def __init__(self, name="a", page_size=None, token=None, legacy=False):
-        self.name, self.page_size, self.token, self.legacy = name, page_size, token, legacy
+    def __init__(self, name="a", page_size=None, legacy=False, tls=None):
+        self.name, self.page_size, self.legacy, self._tls = name, page_size, legacy, tls
         self.reset()
 
     def reset(self):
@@ -59,13 +59,14 @@ class McpServer:
         self.listings = 0
         self.tools = list(TOOLS)
         self.results = {}  # by tool, in place of its own
+        self.token = None  # what it requires, if anything
         self.intercept = None  # an ASGI app that answers in the server's place
 
     def __enter__(self):
         listener = socket.create_server(("127.0.0.1", 0))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.port = listener.getsockname()[1]
-        self.origin = f"http://127.0.0.1:{self.port}"
+        self.origin = f"{'https' if self._tls else 'http'}://127.0.0.1:{self.port}"
         self.url, self.sse_url = f"{self.origin}/mcp", f"{self.origin}/sse"
         self._server = Server(
             self.name,
@@ -77,6 +78,8 @@ class McpServer:
         self._streamable = self._server.streamable_http_app(host="any")
         self._sse = SseServerTransport("/messages/")
         config = uvicorn.Config(self._serve, interface="asgi3", log_config=None, access_log=False, ws="none")
+        config.load()
+        config.ssl = self._tls
         self._uvicorn = uvicorn.Server(config)
         self._thread = threading.Thread(target=lambda: asyncio.run(self._run(listener)), daemon=True)
         self._thread.start()

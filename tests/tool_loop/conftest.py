@@ -16,7 +16,6 @@ def shared_servers():
 @pytest.fixture
 def mcp(shared_servers):
     shared_servers[0].reset()
-    shared_servers[0].token = None
     return shared_servers[0]
 
 

@@ -37,7 +37,7 @@ def shared_server():
 async def server(shared_server, kind, caplog):
     """No test may leave a task, a connection or a complaint from asyncio behind."""
     shared_server.reset()
-    shared_server.legacy, shared_server.page_size, shared_server.token = kind == "legacy", None, None
+    shared_server.legacy, shared_server.page_size = kind == "legacy", None
     yield shared_server
     await until(lambda: len(asyncio.all_tasks()) == 1 and not shared_server.connections)
     assert [record.message for record in caplog.get_records("call") if record.name == "asyncio"] == []
