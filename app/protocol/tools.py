@@ -153,13 +153,9 @@ def read_tools(values: list[Any], adjustments: Adjustments) -> tuple[list[Tool],
             case "mcp":
                 tools.append(_read_mcp(fields, path, access, adjustments))
             case "python":
-                if isinstance(container := fields.get("container"), dict) and container.get("file_ids"):
-                    raise unsupported(f"{path}.container", "a container with files", "Put the data in the prompt.")
-                tools.append(PythonTool(kind))
+                tools.append(_read_python(fields, path, adjustments))
             case "web_search":
-                _report_unknown(fields, {"filters"}, adjustments)
-                filters = convert(fields.get("filters", {}), _SearchFilters, f"{path}.filters")
-                tools.append(SearchTool(kind, filters.allowed_domains or []))
+                tools.append(_read_search(fields, path, adjustments))
             case _:
                 way_out = "Use function, custom, namespace, mcp, sse, python or web_search."
                 raise unsupported(f"{path}.type", f"the tool type {kind!r}", way_out)
@@ -190,9 +186,9 @@ def _check_count(values: list[Any], param: str) -> None:
         raise invalid(param, f"a request may declare at most {MAX_TOOLS:,} tools")
 
 
-def _report_unknown(fields: Json, known: set[str], adjustments: Adjustments) -> None:
+def _report_unknown(fields: Json, known: set[str], adjustments: Adjustments, within: str = "tools") -> None:
     for name in sorted(fields.keys() - known - {"type"}):
-        adjustments.field(f"tools.{name}", "ignored")
+        adjustments.field(f"{within}.{name}", "ignored")
 
 
 def _read_client_tool(fields: Json, path: str, adjustments: Adjustments) -> FunctionTool | CustomTool:
@@ -216,6 +212,20 @@ def _read_namespace(fields: Json, path: str, adjustments: Adjustments) -> Namesp
         at = f"{path}.tools[{index}]"
         namespace.tools.append(_read_client_tool(present_fields(value, at), at, adjustments))
     return namespace
+
+
+def _read_python(fields: Json, path: str, adjustments: Adjustments) -> PythonTool:
+    if isinstance(container := fields.get("container"), dict) and container.get("file_ids"):
+        raise unsupported(f"{path}.container", "a container with files", "Put the data in the prompt.")
+    _report_unknown(fields, {"container"}, adjustments)
+    return PythonTool(fields["type"])
+
+
+def _read_search(fields: Json, path: str, adjustments: Adjustments) -> SearchTool:
+    filters = present_fields(fields.get("filters", {}), f"{path}.filters")
+    _report_unknown(fields, {"filters"}, adjustments)
+    _report_unknown(filters, {"allowed_domains"}, adjustments, within="tools.filters")
+    return SearchTool(fields["type"], convert(filters, _SearchFilters, f"{path}.filters").allowed_domains or [])
 
 
 def _read_mcp(fields: Json, path: str, access: dict[str, McpAccess], adjustments: Adjustments) -> McpTool:

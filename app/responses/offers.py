@@ -47,7 +47,7 @@ class Offers:
             for member in tool.tools if isinstance(tool, Namespace) else [tool]:
                 if isinstance(member, FunctionTool | CustomTool):
                     self._offer_client_tool(member, tool if isinstance(tool, Namespace) else None, param)
-        await self._offer_built_ins(declared)
+        self._offer_built_ins(declared)
 
     async def gather(self, request: ResponseRequest) -> None:
         await self.gather_local(tools := request.options.tools)
@@ -78,10 +78,10 @@ class Offers:
         if self.by_function.setdefault(offer.definition.name, offer) is not offer:
             raise invalid(f"{param}.name", f"{offer.definition.name!r} is declared twice")
 
-    async def _offer_built_ins(self, declared: list[tuple[Tool, str]]) -> None:
+    def _offer_built_ins(self, declared: list[tuple[Tool, str]]) -> None:
         """One of each: `python` beside `code_interpreter` is still one tool."""
         if any(isinstance(tool, PythonTool) for tool, _ in declared):
-            python = await self._resources.enter_async_context(self._toolkit.sandbox.session())
+            python = self._toolkit.sandbox.function()
             self._offer(python, python.name, PythonCall(), "python")
         for tool, param in declared:
             if isinstance(tool, SearchTool):

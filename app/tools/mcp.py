@@ -16,8 +16,8 @@ from app.protocol.items import Part
 from app.tools.egress import Egress, Target, UnknownHost
 from app.tools.function import ServerFunction, ToolError
 from app.tools.mcp_results import parts_of
-from app.tools.mcp_wire import NOT_MCP, SseWire, StreamableWire, WireError, sendable_headers
-from app.tools.redaction import Redactor
+from app.tools.mcp_wire import NOT_MCP, SseWire, StreamableWire, WireError
+from app.tools.redaction import Redactor, header_secrets, url_secrets
 
 T = TypeVar("T")
 Transport = Literal["mcp", "sse"]
@@ -43,12 +43,13 @@ async def connect(
     *, label: str, url: str, transport: Transport, headers: dict[str, str], egress: Egress, param: str
 ) -> AsyncIterator[list[ServerFunction]]:
     """The server's tools, usable until the block is left. Any task may leave it, and leaving never waits."""
-    headers = sendable_headers(headers, param)
     try:
         target = await egress.check(url, param)
     except UnknownHost as error:
         raise ToolUnavailable(f"The MCP server {label!r} is unavailable: {error}", param=param) from None
-    session = _Session(f"The MCP server {label!r} at {target.origin}", Redactor(url, target, headers))
+    userinfo = {"authorization": target.authorization or ""}
+    redactor = Redactor([*url_secrets(url), *header_secrets(userinfo), *header_secrets(headers)])
+    session = _Session(f"The MCP server {label!r} at {target.origin}", redactor)
     try:
         yield await session.open(target, transport, headers, param)
     finally:

@@ -1,9 +1,8 @@
 """The HTTP under the MCP SDK: pinned to one checked origin, bounded, and failing in words that are safe to show."""
 
 import asyncio
-import re
-from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import aiohttp
@@ -13,7 +12,6 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from yarl import URL
 
-from app.errors import InvalidRequest
 from app.protocol.codec import without_lone_surrogates
 from app.tools.egress import Target
 from app.tools.pool import NETWORK_ERRORS, REDIRECTS, Pool, plain_reason
@@ -24,8 +22,6 @@ LINGER_SECONDS = 0.05
 
 NOT_MCP = "it did not answer as an MCP server does"
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_HEADER_VALUE = re.compile(r"[\t -~]*")
 _SET_BY_THE_POOL = {"host", "connection", "content-length", "transfer-encoding", "accept-encoding", "upgrade"}
 # Without the others, httpx2 neither keeps cookies nor decompresses a second time.
 _READ_BY_THE_SDK = {b"content-type", b"mcp-session-id"}
@@ -33,13 +29,6 @@ _READ_BY_THE_SDK = {b"content-type", b"mcp-session-id"}
 
 class WireError(httpx2.TransportError):
     """The message is a reason in our own words."""
-
-
-def sendable_headers(headers: dict[str, str], param: str) -> dict[str, str]:
-    tidied = {name.strip().lower(): value.strip() for name, value in headers.items()}
-    if not all(_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value) for name, value in tidied.items()):
-        raise InvalidRequest(f"`{param}` has a header with a character that HTTP does not allow there.", param=param)
-    return {name: value for name, value in tidied.items() if name not in _SET_BY_THE_POOL}
 
 
 class Wire(httpx2.AsyncBaseTransport):
@@ -56,24 +45,33 @@ class Wire(httpx2.AsyncBaseTransport):
         await self._pool.aclose()
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        try:
+        with self.reporting_failure():
             answer = await self._send(request)
+            headers = [(name, value) for name, value in answer.raw_headers if name.lower() in _READ_BY_THE_SDK]
+            response = httpx2.Response(answer.status, headers=headers, stream=_Body(answer, self))
+            if reason := await self._refusal(request, response):
+                answer.release()
+                raise WireError(reason)
+            return response
+
+    @contextmanager
+    def reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
         except NETWORK_ERRORS as error:
             raise WireError(plain_reason(error)) from None
-        headers = [(name, value) for name, value in answer.raw_headers if name.lower() in _READ_BY_THE_SDK]
-        response = httpx2.Response(answer.status, headers=headers, stream=_Body(answer, self._is_one_message(answer)))
-        if reason := await self._refusal(request, response):
-            answer.release()
-            raise WireError(reason)
-        return response
+
+    def is_one_message(self, answer: aiohttp.ClientResponse) -> bool:
+        return True
 
     async def _send(self, request: httpx2.Request) -> aiohttp.ClientResponse:
-        headers = {name: value for name, value in request.headers.items() if name not in _SET_BY_THE_POOL}
+        given = self._headers | dict(request.headers.items())
+        headers = {name: value for name, value in given.items() if name not in _SET_BY_THE_POOL}
         resource, body = request.url.raw_path.decode(), await request.aread() or None
         for _ in range(MAX_REDIRECTS + 1):
             # Only the path ever changes, so no request can leave the origin that was checked.
             target = replace(self._target, resource=resource)
-            answer = await self._pool.send(request.method, target, self._headers | headers, body)
+            answer = await self._pool.send(request.method, target, headers, body)
             if answer.status not in REDIRECTS:
                 return answer
             answer.release()
@@ -82,9 +80,6 @@ class Wire(httpx2.AsyncBaseTransport):
 
     async def _refusal(self, request: httpx2.Request, response: httpx2.Response) -> str | None:
         return None if response.is_success else f"it answered HTTP {response.status_code}"
-
-    def _is_one_message(self, answer: aiohttp.ClientResponse) -> bool:
-        return True
 
 
 class StreamableWire(Wire):
@@ -115,7 +110,7 @@ class StreamableWire(Wire):
 
 
 class SseWire(Wire):
-    """After a failed request the SDK's SSE transport leaves its callers waiting, so `on_failure` must end it."""
+    """After a failure the SDK's SSE transport leaves its callers waiting, so `on_failure` must end it."""
 
     def __init__(self, target: Target, headers: dict[str, str], on_failure: Callable[[WireError], None]) -> None:
         super().__init__(target, headers)
@@ -126,14 +121,16 @@ class SseWire(Wire):
             self._target.url, httpx_client_factory=lambda *_, **__: self._http, max_sse_event_size=MAX_MESSAGE_BYTES
         )
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+    @contextmanager
+    def reporting_failure(self) -> Iterator[None]:
         try:
-            return await super().handle_async_request(request)
+            with super().reporting_failure():
+                yield
         except WireError as error:
             self._on_failure(error)
             raise
 
-    def _is_one_message(self, answer: aiohttp.ClientResponse) -> bool:
+    def is_one_message(self, answer: aiohttp.ClientResponse) -> bool:
         """One stream carries every answer of the session. The SDK bounds each of its events."""
         return (answer.method, answer.status) != ("GET", 200)
 
@@ -153,25 +150,23 @@ def _redirected_resource(answer: aiohttp.ClientResponse) -> str:
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, answer: aiohttp.ClientResponse, is_one_message: bool) -> None:
+    def __init__(self, answer: aiohttp.ClientResponse, wire: Wire) -> None:
         self._answer = answer
-        self._is_one_message = is_one_message
+        self._wire = wire
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         """Whole lines, so that half a surrogate pair, which the SDK would refuse, can be mended."""
         size, unfinished = 0, bytearray()
-        try:
+        with self._wire.reporting_failure():
             async for chunk in self._answer.content.iter_any():
                 size += len(chunk)
-                if (size if self._is_one_message else len(unfinished)) > MAX_MESSAGE_BYTES:
+                if (size if self._wire.is_one_message(self._answer) else len(unfinished)) > MAX_MESSAGE_BYTES:
                     raise WireError(f"its answer is larger than {MAX_MESSAGE_BYTES / 2**20:g} MiB")
                 if line_end := max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1:
                     yield without_lone_surrogates(bytes(unfinished) + chunk[:line_end])
                     unfinished.clear()
                 unfinished += chunk[line_end:]
             yield without_lone_surrogates(bytes(unfinished))
-        except NETWORK_ERRORS as error:
-            raise WireError(plain_reason(error)) from None
 
     async def aclose(self) -> None:
         """The SDK stops reading at the answer. Waiting a moment for the stream's end saves the connection."""

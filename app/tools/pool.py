@@ -1,4 +1,4 @@
-"""HTTP connections that go only to the addresses that the egress guard checked."""
+"""The HTTP connections of tools."""
 
 import errno
 import socket
@@ -14,6 +14,7 @@ from app.tools.egress import Target
 CONNECT_SECONDS = 10
 # Shorter than any server's idle limit: a call sent on a connection that has gone stale cannot safely be sent again.
 IDLE_CONNECTION_SECONDS = 4
+MAX_HEADER_BYTES = 2**16  # some sites send a content security policy that is past aiohttp's 8 KB
 
 REDIRECTS = (301, 302, 303, 307, 308)
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
@@ -41,18 +42,24 @@ class _CheckedResolver(AbstractResolver):
         pass
 
 
+def new_session(resolver: AbstractResolver | None = None) -> aiohttp.ClientSession:
+    """Keeps no cookies and reads no proxy or netrc settings. Once connected, only the caller limits the time."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(
+            limit=0, resolver=resolver, use_dns_cache=False, keepalive_timeout=IDLE_CONNECTION_SECONDS
+        ),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers={"user-agent": "smriti"},
+        timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
+        max_field_size=MAX_HEADER_BYTES,
+    )
+
+
 class Pool:
-    """Keeps no cookies and reads no proxy or netrc settings. All pools share aiohttp's one SSL context."""
+    """Connects only to the addresses that the egress guard checked."""
 
     def __init__(self) -> None:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                limit=0, resolver=_CheckedResolver(), use_dns_cache=False, keepalive_timeout=IDLE_CONNECTION_SECONDS
-            ),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"user-agent": "smriti"},
-            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
-        )
+        self._session = new_session(_CheckedResolver())
 
     async def send(
         self, method: str, target: Target, headers: Mapping[str, str], body: bytes | None = None

@@ -76,10 +76,10 @@ class Sandbox:
         await asyncio.gather(*self._callers, return_exceptions=True)
         await self._cleanup.aclose()
 
-    @asynccontextmanager
-    async def session(self) -> AsyncIterator[ServerFunction]:
+    def function(self) -> ServerFunction:
+        """The tool for one response: its calls share variables with each other and with no others."""
         description = f"{_DESCRIPTION} A call may take {self._seconds:g} s and {MAX_MEMORY_MB} MB."
-        yield ServerFunction("python", description, _CODE.schema(), _Session(self).run)
+        return ServerFunction("python", description, _CODE.schema(), _Session(self).run)
 
     @asynccontextmanager
     async def worker(self) -> AsyncIterator[monty.AsyncMontySession]:
@@ -204,8 +204,9 @@ def _traceback(frames: list[monty.Frame]) -> str:
     entries = [
         ("<code>", frame.line, frame.function_name or "<module>", (frame.source_line or "").replace(_CAPTURE, "")[:200])
         for frame in frames[-MAX_FRAMES:]
+        if frame.source_line not in _SHOW.splitlines()
     ]
-    return _lines("Traceback (most recent call last):", *traceback.format_list(entries)) if frames else ""
+    return _lines("Traceback (most recent call last):", *traceback.format_list(entries)) if entries else ""
 
 
 def _cut(text: str) -> str:

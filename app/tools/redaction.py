@@ -1,14 +1,12 @@
-"""Keeps what a client gave us to reach a server out of whatever that server says back."""
+"""Keeps what was used to reach a server out of whatever that server says back."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, unquote, unquote_plus
 
 from yarl import URL
-
-from app.tools.egress import Target
 
 MARK = "[redacted]"
 # Anything shorter, such as "/mcp" or "true", keeps no secret, and hiding it would garble ordinary text.
@@ -19,9 +17,7 @@ _CREDENTIAL = re.compile(r"auth|token|key|secret|cookie|pass|signature|session|c
 
 
 class Redactor:
-    def __init__(self, url: str, target: Target, headers: Mapping[str, str]) -> None:
-        userinfo = {"authorization": target.authorization or ""}
-        secrets = {*_url_secrets(url), *_header_secrets(userinfo), *_header_secrets(headers)}
+    def __init__(self, secrets: Iterable[str]) -> None:
         spellings = {spelling for secret in secrets if len(secret) >= SHORTEST_SECRET for spelling in _spell(secret)}
         self._longest_first = sorted(spellings, key=len, reverse=True)
 
@@ -48,7 +44,7 @@ def _is_structure(key: str, member: object) -> bool:
     return key in ("type", "required", "$ref") and not isinstance(member, dict)
 
 
-def _url_secrets(url: str) -> Iterator[str]:
+def url_secrets(url: str) -> Iterator[str]:
     parts = URL(url.strip(), encoded=True)
     yield from (parts.raw_query_string, parts.raw_user or "", parts.raw_password or "")
     yield from (pair.split("=", 1)[-1] for pair in parts.raw_query_string.split("&"))
@@ -61,7 +57,7 @@ def _looks_like_token(text: str) -> bool:
     return len(text) >= SHORTEST_PLAIN_TOKEN or is_mixed_case or any(map(str.isdigit, text))
 
 
-def _header_secrets(headers: Mapping[str, str]) -> Iterator[str]:
+def header_secrets(headers: Mapping[str, str]) -> Iterator[str]:
     for name, value in headers.items():
         if not (_CREDENTIAL.search(name) or _looks_like_token(value)):
             continue

@@ -51,13 +51,13 @@ class _Searxng:
         self._service = Service(http, "SearXNG", _search_url(config.url))
 
     async def search(self, query: str, domains: list[str]) -> list[_Hit]:
-        # A word that starts with `!` is a command to SearXNG: to pick an engine, or to redirect to another site.
-        words = [word.lstrip("!") for word in query.split()]
+        # SearXNG takes `!g` for an engine, `!!g` for a redirect, `:fr` for a language and `<500` for a time limit.
+        words = [word.lstrip("!:<") for word in query.split()]
         sites = " OR ".join(f"site:{domain}" for domain in domains)
         form = urlencode({"q": " ".join(filter(None, [*words, sites])), "format": "json"})
         hints = {
             403: "Its operator must add `json` to `search.formats` in its settings.yml.",
-            429: "Its limiter is turning the gateway away.",
+            429: "Its operator must turn off `server.limiter`, or add the gateway to the limiter's `pass_ip`.",
         }
         text = await self._service.post(form.encode(), {"content-type": "application/x-www-form-urlencoded"}, hints)
         reply = _read(text, self._service)

@@ -8,6 +8,7 @@ import aiohttp
 from yarl import URL
 
 from app.tools.function import ToolError
+from app.tools.redaction import Redactor, url_secrets
 
 MAX_REPLY_BYTES = 2**20
 MAX_EXCERPT_CHARACTERS = 500
@@ -50,12 +51,8 @@ class Service:
 
     def _excerpt(self, text: str) -> str:
         """Error pages often repeat the request, so its private parts are taken out."""
-        url = self.url
-        private = {self.secret, url.raw_path, url.path, url.raw_query_string, url.query_string, *url.query.values()}
-        for part in sorted(private, key=len, reverse=True):
-            if len(part) > 1:
-                text = text.replace(part, "[hidden]")
-        return text[:MAX_EXCERPT_CHARACTERS]
+        redactor = Redactor([self.secret, self.url.raw_path, *url_secrets(str(self.url))])
+        return redactor.text(text)[:MAX_EXCERPT_CHARACTERS]
 
 
 async def _read_past_limit(response: aiohttp.ClientResponse) -> bytearray:

@@ -4,14 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-import aiohttp
-
 from app.protocol.content import is_link
 from app.protocol.items import FunctionOutput, Image, Item, Message, Part
 from app.settings import Config, Settings
 from app.tools.egress import Egress
 from app.tools.hosted import HostedFunctions
 from app.tools.images import Images
+from app.tools.pool import new_session
 from app.tools.python import Sandbox
 from app.tools.search import WebSearch
 
@@ -44,8 +43,7 @@ def _parts_of(item: Item) -> list[Part]:
 @asynccontextmanager
 async def open_toolkit(settings: Settings, config: Config) -> AsyncIterator[Toolkit]:
     egress = Egress(settings.allowed_hosts)
-    # For the operator's own endpoints. The loop sets the time limit.
-    http = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar(), timeout=aiohttp.ClientTimeout(total=None))
+    http = new_session()  # for the operator's own endpoints, which need no guard
     async with http, Images(egress) as images, Sandbox() as sandbox:
         search, hosted = WebSearch(config.web_search, http), HostedFunctions(config.functions, http)
         yield Toolkit(egress, images, sandbox, search, hosted, settings.tool_timeout, settings.max_tool_rounds)

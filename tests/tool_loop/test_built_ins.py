@@ -57,6 +57,19 @@ def test_resent_python_and_search_items_replay_with_their_results(client, sarvam
     assert outputs(sarvam.calls[-1]) == as_run
 
 
+def test_options_that_have_no_effect_are_reported(http):
+    tools = [
+        {"type": "web_search", "search_context_size": "low", "filters": {"blocked_domains": ["example.com"]}},
+        INTERPRETER | {"allowed_callers": ["direct"]},
+    ]
+    adjusted = http.post("/responses", json={"model": MODEL, "input": "Go", "tools": tools}).headers[
+        "x-smriti-adjusted"
+    ]
+
+    for name in ("search_context_size", "filters.blocked_domains", "allowed_callers"):
+        assert f"tools.{name}" in adjusted
+
+
 def test_search_with_no_provider_names_the_setting(gateway):
     with pytest.raises(openai.BadRequestError, match=r"\[web_search\]"):
         say(gateway.client(), "Rain?", tools=[{"type": "web_search"}])

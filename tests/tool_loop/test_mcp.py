@@ -53,7 +53,7 @@ def test_items_that_a_client_resends_replay_as_they_ran(http, sarvam, mcp, label
         "And?",
     ]
     listed, after = [], None
-    while len(listed) < len(more) + 1:
+    for _ in range(len(more) + 1):
         page = http.get(
             f"/responses/{second.json()['id']}/input_items", params={"limit": 1, "order": "asc", "after": after}
         )
@@ -174,7 +174,9 @@ def test_by_default_a_private_address_gets_no_connection(gateway, mcp, endpoint)
         ({"server_url": None}, "tools[0].server_url"),
         ({"server_url": "ftp://127.0.0.1/"}, "tools[0].server_url"),
         ({"server_url": "http://127.0.0.1:port/"}, "tools[0].server_url"),
-        ({"headers": {"a": "b\r\nc: d"}}, "tools[0].headers"),
+        ({"headers": {"a": "secret\r\nc: d"}}, "tools[0].headers"),
+        ({"headers": {"a b": "secret"}}, "tools[0].headers"),
+        ({"authorization": "secret é"}, "tools[0].headers"),
         ({"require_approval": "sometimes"}, "tools[0].require_approval"),
     ],
 )
@@ -182,6 +184,7 @@ def test_a_malformed_declaration_is_refused_by_name(http, mcp, members, param):
     reply = http.post("/responses", json={"model": MODEL, "input": "Go", "tools": [server(mcp, **members)]})
 
     assert (reply.status_code, reply.json()["error"]["param"], mcp.requests) == (400, param, [])
+    assert "secret" not in reply.text
 
 
 def test_an_ordinary_header_value_is_not_redacted(client, sarvam, mcp):

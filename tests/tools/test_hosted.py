@@ -10,11 +10,13 @@ import aiohttp
 import pytest
 
 from app.errors import SetupError
-from app.settings import FunctionConfig, Settings
+from app.settings import Config, FunctionConfig, Settings
 from app.tools.function import ToolError
 from app.tools.hosted import HostedFunctions, signature
 from app.tools.services import MAX_REPLY_BYTES
+from app.tools.toolkit import open_toolkit
 from tests.support.endpoints import Endpoint
+from tests.support.waiting import eventually
 
 SECRET = "whsec_" + base64.b64encode(b"a key for these tests only").decode()
 PRIVATE_PATH = "/hooks/path-token?key=query-token"
@@ -142,11 +144,14 @@ async def test_no_error_or_log_holds_the_secret_or_the_private_part_of_the_url(e
     assert [word for word in ("path-token", "query-token", SECRET.removeprefix("whsec_")) if word in said] == []
 
 
-async def test_a_slow_call_can_be_cancelled(endpoint):
+async def test_slow_calls_do_not_queue_for_a_connection(endpoint):
     endpoint.reply("late", delay=30)
-
-    with pytest.raises(TimeoutError):
-        await asyncio.wait_for(call(endpoint.url), 0.05)
+    async with open_toolkit(Settings(_env_file=None), Config(functions=[binding(endpoint.url)])) as toolkit:
+        run = toolkit.hosted.find("default", "order_status")
+        calls = [asyncio.create_task(run({}, "call_1")) for _ in range(101)]  # aiohttp's own limit is 100
+        await asyncio.to_thread(eventually, lambda: len(endpoint.requests) == len(calls))
+        for running in calls:
+            running.cancel()
 
 
 @pytest.mark.parametrize(

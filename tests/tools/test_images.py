@@ -37,6 +37,8 @@ class Site(RawTestServer):
                 return web.Response(text="<html>", content_type="image/png")
             case "/gzip":
                 return web.Response(body=gzip.compress(body), headers={"content-encoding": "gzip"})
+            case "/long-header":
+                return web.Response(body=body, headers={"content-security-policy": "a" * 20_000})
             case "/missing":
                 return web.Response(status=404)
             case "/cut":
@@ -65,6 +67,10 @@ async def inline(site):
 async def test_each_url_is_fetched_once_as_spelled(site, inline):
     assert await inline("/a%2Fb?s=%7E", "/gzip", "/a%2Fb?s=%7E", "/redirect?to=/c") == [INLINED] * 4
     assert sorted(site.seen) == ["/a%2Fb?s=%7E", "/c", "/gzip", "/redirect?to=/c"]
+
+
+async def test_a_long_header_is_no_obstacle(inline):
+    assert await inline("/long-header") == [INLINED]
 
 
 async def test_fetches_overlap_up_to_a_bound(site, inline):

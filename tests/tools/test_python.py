@@ -24,9 +24,8 @@ async def sandbox():
 
 
 @pytest.fixture
-async def python(sandbox):
-    async with sandbox.session() as function:
-        yield function
+def python(sandbox):
+    return sandbox.function()
 
 
 async def run(function, code):
@@ -104,6 +103,10 @@ async def test_an_exception_comes_with_its_traceback_and_what_was_printed(python
     assert await run(python, "f is not None") == "True"
 
 
+async def test_a_value_that_cannot_be_shown_is_not_blamed_on_code_that_the_model_never_wrote(python):
+    assert (await failure(python, "10 ** 5000")).startswith("ValueError")
+
+
 async def test_code_runs_once_or_not_at_all_whatever_its_syntax_error(python):
     await run(python, "runs = []")
 
@@ -122,18 +125,17 @@ async def test_calls_of_a_session_run_in_order_and_no_other_sees_its_variables(s
     await asyncio.gather(run(python, "seen = []"), *(run(python, f"seen.append({n})") for n in range(5)))
 
     assert await run(python, "seen") == "[0, 1, 2, 3, 4]"
-    async with sandbox.session() as other:
-        assert "NameError" in await failure(other, "seen")
+    assert "NameError" in await failure(sandbox.function(), "seen")
 
 
 async def test_idle_sessions_hold_no_worker(sandbox):
     crowd = asyncio.Barrier(MAX_WORKERS * 3)
 
     async def respond(number):
-        async with sandbox.session() as python:
-            await run(python, f"x = {number}")
-            await crowd.wait()
-            return int(await run(python, "x"))
+        python = sandbox.function()
+        await run(python, f"x = {number}")
+        await crowd.wait()
+        return int(await run(python, "x"))
 
     async with asyncio.timeout(20):
         assert await asyncio.gather(*map(respond, range(crowd.parties))) == list(range(crowd.parties))
@@ -141,12 +143,8 @@ async def test_idle_sessions_hold_no_worker(sandbox):
 
 
 async def test_workers_are_bounded_and_end_with_the_sandbox():
-    async def spin(sandbox):
-        async with sandbox.session() as python:
-            await run(python, FOREVER)
-
     async with Sandbox() as sandbox:
-        calls = [asyncio.create_task(spin(sandbox)) for _ in range(MAX_WORKERS + 2)]
+        calls = [asyncio.create_task(run(sandbox.function(), FOREVER)) for _ in range(MAX_WORKERS + 2)]
         await until_workers(MAX_WORKERS)
         await asyncio.sleep(0.1)
         assert len(workers()) == MAX_WORKERS
@@ -160,7 +158,7 @@ def test_monty_is_not_imported_until_code_runs():
         "import asyncio, sys\n"
         "from app.tools.python import Sandbox\n"
         "async def main():\n"
-        "    async with Sandbox() as sandbox, sandbox.session(): pass\n"
+        "    async with Sandbox() as sandbox: sandbox.function()\n"
         "asyncio.run(main())\n"
         "assert 'pydantic_monty' not in sys.modules"
     )
@@ -184,7 +182,8 @@ async def test_code_reaches_no_file_network_or_environment(python, tmp_path, mon
     [(FOREVER, "TimeoutError"), ("'a' * 10**9", "MemoryError"), (f"{DOUBLING}a", "Error|stopped")],
 )
 async def test_a_call_that_reaches_a_limit_loses_only_its_own_changes(code, reason):
-    async with Sandbox(seconds=0.2) as sandbox, sandbox.session() as python:
+    async with Sandbox(seconds=0.2) as sandbox:
+        python = sandbox.function()
         await run(python, "x = 'kept'")
         with pytest.raises(ToolError, match=f"(?s)^begun\n.*({reason}).*were lost"):
             await run(python, f"x = 'changed'\nprint('begun')\n{code}")

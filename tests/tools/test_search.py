@@ -56,12 +56,12 @@ def read_config(tmp_path, text):
 
 
 async def test_searxng_is_asked_for_json_and_given_no_commands(endpoint, searxng):
-    await search(searxng, "!!g मानसून c++ !", ["imd.gov.in", "pib.gov.in"])
+    await search(searxng, "!!g मानसून c++ ! <500 :fr", ["imd.gov.in", "pib.gov.in"])
 
     [request] = endpoint.requests
     assert (request.method, request.path) == ("POST", "/searx/search")
     assert dict(parse_qsl(request.body.decode())) == {
-        "q": "g मानसून c++ site:imd.gov.in OR site:pib.gov.in",
+        "q": "g मानसून c++ 500 fr site:imd.gov.in OR site:pib.gov.in",
         "format": "json",
     }
 
@@ -124,10 +124,11 @@ async def test_finding_nothing_while_engines_are_down_is_an_error(endpoint, sear
         await search(searxng)
 
 
-async def test_searxng_without_json_says_what_to_change(endpoint, searxng):
-    endpoint.reply("<h1>Forbidden</h1>", 403)
+@pytest.mark.parametrize(("status", "setting"), [(403, "search.formats"), (429, "server.limiter")])
+async def test_a_refusal_by_searxng_says_what_to_change(endpoint, searxng, status, setting):
+    endpoint.reply("<h1>No</h1>", status)
 
-    with pytest.raises(ToolError, match=r"403.*search\.formats"):
+    with pytest.raises(ToolError, match=f"{status}.*{setting}"):
         await search(searxng)
 
 
