@@ -1,7 +1,6 @@
 """Presents each tool that a request declares as one or more functions, which are all that Sarvam has."""
 
 import asyncio
-import importlib
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
@@ -90,17 +89,7 @@ class Offers:
                 break
 
     async def _connect(self, tool: McpTool, access: McpAccess, param: str) -> list[ServerFunction]:
-        await asyncio.to_thread(importlib.import_module, "app.tools.mcp")  # over a second, the first time
-        from app.tools.mcp import connect
-
-        session = connect(
-            label=tool.server_label,
-            url=access.url,
-            transport=tool.transport,
-            headers=access.headers,
-            egress=self._toolkit.egress,
-            param=f"{param}.server_url",
-        )
+        session = self._toolkit.mcp.connect(self._project, tool, access, f"{param}.server_url")
         return await self._resources.enter_async_context(session)
 
     def _offer_server(self, server: McpTool, functions: list[ServerFunction]) -> None:

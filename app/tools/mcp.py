@@ -1,192 +1,84 @@
-"""The tools of an MCP server, through one session on the official SDK."""
+"""The MCP servers that requests name: who may reach one, and which session serves a response."""
+
+from __future__ import annotations
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import aclosing, asynccontextmanager
-from functools import partial
-from typing import Any, Literal, TypeVar
-
-from mcp import Client, ClientSession, MCPError, types
-from mcp.shared.exceptions import ConnectionClosedError
+import importlib
+from collections.abc import AsyncIterator, Hashable
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING
 
 from app.errors import ToolUnavailable
-from app.protocol.codec import Json
-from app.protocol.items import Part
+from app.protocol.tools import McpAccess, McpTool
 from app.tools.egress import Egress, Target, UnknownHost
 from app.tools.function import ServerFunction, ToolError
-from app.tools.mcp_results import parts_of
-from app.tools.mcp_wire import NOT_MCP, SseWire, StreamableWire, WireError
-from app.tools.redaction import Redactor, header_secrets, url_secrets
 
-T = TypeVar("T")
-Transport = Literal["mcp", "sse"]
+if TYPE_CHECKING:
+    from app.tools.mcp_session import Session
 
 OPEN_SECONDS = 20
-CLOSE_SECONDS = 2
-MAX_PAGES = 100
-MAX_LISTING_BYTES = 4 * 2**20
-MAX_REASON_LENGTH = 1000
-
-_CLIENT_INFO = types.Implementation(name="smriti", version="1")
-
-# These log URLs and payloads, at every level. "client" is the SDK's too.
-for _logger in ("mcp", "client", "httpx2"):
-    logging.getLogger(_logger).setLevel(logging.CRITICAL + 1)
-
-_tasks: set[asyncio.Task[Any]] = set()
-"""Tasks wind down after their callers have gone, and the event loop alone would not keep them alive."""
+IDLE_SECONDS = 30
+MAX_IDLE_SESSIONS = 32
 
 
-@asynccontextmanager
-async def connect(
-    *, label: str, url: str, transport: Transport, headers: dict[str, str], egress: Egress, param: str
-) -> AsyncIterator[list[ServerFunction]]:
-    """The server's tools, usable until the block is left. Any task may leave it, and leaving never waits."""
-    try:
-        target = await egress.check(url, param)
-    except UnknownHost as error:
-        raise ToolUnavailable(f"The MCP server {label!r} is unavailable: {error}", param=param) from None
-    userinfo = {"authorization": target.authorization or ""}
-    redactor = Redactor([*url_secrets(url), *header_secrets(userinfo), *header_secrets(headers)])
-    session = _Session(f"The MCP server {label!r} at {target.origin}", redactor)
-    try:
-        yield await session.open(target, transport, headers, param)
-    finally:
-        session.close()
+class McpServers:
+    """A session serves one response at a time. If it holds no state, it then waits a little for another like it."""
 
-
-class _Session:
-    """All of the SDK's code runs in tasks of ours, which keeps its cancel scopes and exception groups from callers."""
-
-    def __init__(self, name: str, redactor: Redactor) -> None:
-        self._name = name
-        self._redactor = redactor
-        self._functions: list[ServerFunction] = []
-        self._failure: str | None = None
-        self._settled = asyncio.Event()
-        self._closing = False
-
-    async def open(
-        self, target: Target, transport: Transport, headers: dict[str, str], param: str
-    ) -> list[ServerFunction]:
-        self._owner = _spawn(self._own(target, transport, headers))
-        try:
-            async with asyncio.timeout(OPEN_SECONDS):
-                await self._settled.wait()
-        except TimeoutError as error:
-            self._fail(error)
-        if self._failure:
-            raise ToolUnavailable(f"{self._name} is unavailable: {self._failure}.", param=param)
-        return self._functions
-
-    def close(self) -> None:
-        if not self._closing:
-            self._closing = True
-            _cancel_until_done(self._owner)
-
-    def _fail(self, error: BaseException) -> None:
-        self._failure = self._failure or self._explain(error)
-        self._settled.set()
-        self.close()
-
-    async def _own(self, target: Target, transport: Transport, headers: dict[str, str]) -> None:
-        """The one task that enters and leaves the SDK's contexts. Cancelling it closes the session."""
-        try:
-            async with self._client(target, transport, headers) as client:
-                self._functions = [self._function(client.session, tool) for tool in await _list_tools(client.session)]
-                self._settled.set()
-                await asyncio.Future()
-        except Exception as error:
-            self._fail(error)
+    def __init__(self, egress: Egress) -> None:
+        self._egress = egress
+        self._idle: dict[Session, tuple[Hashable, asyncio.TimerHandle]] = {}
+        self._has_sdk = False
 
     @asynccontextmanager
-    async def _client(self, target: Target, transport: Transport, headers: dict[str, str]) -> AsyncIterator[Client]:
-        wire = SseWire(target, headers, self._fail) if transport == "sse" else StreamableWire(target, headers)
-        client = Client(
-            wire.sdk_transport(),
-            mode="legacy" if transport == "sse" else "auto",  # SSE is older than the probe that "auto" sends
-            client_info=_CLIENT_INFO,
-            message_handler=self._notice,
-            validate_tool_results=False,
-            cache=None,
-        )
-        async with aclosing(wire), client:
-            yield client
-
-    async def _notice(self, message: object) -> None:
-        """An unreadable message may be the answer that a call is waiting for."""
-        if isinstance(message, Exception):
-            self._fail(message)
-
-    def _function(self, session: ClientSession, tool: types.Tool) -> ServerFunction:
-        return ServerFunction(
-            name=tool.name,
-            description=tool.description and self._redactor.text(tool.description),
-            parameters=self._redactor.schema(tool.input_schema),
-            run=partial(self._run, session, tool.name),
-            read_only=bool(tool.annotations and tool.annotations.read_only_hint),
-        )
-
-    async def _run(self, session: ClientSession, name: str, arguments: Json, call_id: str) -> list[Part]:
-        # Not `Client.call_tool`, which sends some calls again.
-        call = _spawn(session.call_tool(name, arguments, allow_input_required=True))
+    async def connect(
+        self, project: str, server: McpTool, access: McpAccess, param: str
+    ) -> AsyncIterator[list[ServerFunction]]:
+        """The server's tools, usable until the block is left. Any task may leave it, and leaving never waits."""
         try:
-            await asyncio.wait([call])
-            result = call.result()
-        except Exception as error:
-            raise ToolError(f"{self._name} failed: {self._failure or self._explain(error)}.") from None
+            target = await self._egress.check(access.url, param)
+        except UnknownHost as error:
+            message = f"The MCP server {server.server_label!r} is unavailable: {error}"
+            raise ToolUnavailable(message, param=param) from None
+        credentials = access.url, frozenset(access.headers.items())
+        key = project, credentials, server.server_label, server.transport, frozenset(target.addresses)
+        try:
+            session, functions = await self._open(key, server, access, target)
+        except ToolError as error:
+            raise ToolUnavailable(str(error), param=param) from None
+        try:
+            yield functions
         finally:
-            call.cancel()  # the SDK then tells the server to stop, and the caller need not wait for that
-        if not isinstance(result, types.CallToolResult):
-            raise ToolError(f"{self._name} asked for input from the user, which the gateway cannot give.")
-        return parts_of(result, self._redactor)
+            self._release(session, key)
 
-    def _explain(self, error: BaseException) -> str:
-        match error:
-            case BaseExceptionGroup():
-                return self._explain(error.exceptions[0])
-            case WireError():
-                return str(error)
-            case ConnectionClosedError():
-                return self._explain(error.__cause__) if error.__cause__ else "the connection was lost"
-            case TimeoutError():
-                return f"it timed out after {OPEN_SECONDS:g} s"
-            case MCPError() if error.code != types.PARSE_ERROR:  # that one quotes scraps, which cannot be redacted
-                return f"MCP error {error.code}: {self._redactor.text(error.message)[:MAX_REASON_LENGTH].rstrip('.')}"
-        return NOT_MCP
+    def close(self) -> None:
+        for session in list(self._idle):
+            self._take(session).close()
 
+    async def _open(
+        self, key: Hashable, server: McpTool, access: McpAccess, target: Target
+    ) -> tuple[Session, list[ServerFunction]]:
+        if not self._has_sdk:
+            await asyncio.to_thread(importlib.import_module, "app.tools.mcp_session")  # takes over a second
+            self._has_sdk = True
+        from app.tools.mcp_session import Session
 
-async def _list_tools(session: ClientSession) -> list[types.Tool]:
-    tools: dict[str, types.Tool] = {}
-    params, size = None, 0
-    for _ in range(MAX_PAGES):
-        page = await session.list_tools(params=params)
-        size += len(page.model_dump_json(exclude_unset=True))
-        if size > MAX_LISTING_BYTES:
-            raise WireError(f"its list of tools is larger than {MAX_LISTING_BYTES / 2**20:g} MiB")
-        tools |= {tool.name: tool for tool in page.tools}
-        if not page.next_cursor:
-            return list(tools.values())
-        params = types.PaginatedRequestParams(cursor=page.next_cursor)
-    raise WireError(f"its list of tools has more than {MAX_PAGES} pages")
+        deadline = asyncio.get_running_loop().time() + OPEN_SECONDS
+        if idle := next((session for session in reversed(self._idle) if self._idle[session][0] == key), None):
+            with suppress(ToolError):  # the server may have changed since; a new session finds out how
+                return idle, await self._take(idle).list_functions(deadline)
+        session = Session(server, access, target)
+        return session, await session.list_functions(deadline)
 
+    def _release(self, session: Session, key: Hashable) -> None:
+        if not session.is_reusable():
+            session.close()
+            return
+        if len(self._idle) == MAX_IDLE_SESSIONS:
+            self._take(next(iter(self._idle))).close()
+        expiry = asyncio.get_running_loop().call_later(IDLE_SECONDS, lambda: self._take(session).close())
+        self._idle[session] = key, expiry
 
-def _spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-    task = asyncio.create_task(work)
-    _tasks.add(task)
-    task.add_done_callback(_forget)
-    return task
-
-
-def _forget(task: asyncio.Task[Any]) -> None:
-    _tasks.remove(task)
-    if not task.cancelled():
-        task.exception()  # or asyncio would log it, secrets and all
-
-
-def _cancel_until_done(task: asyncio.Task[None]) -> None:
-    """The first cancellation starts a polite close. A later one cuts it short."""
-    if task.cancel():
-        again = task.get_loop().call_later(CLOSE_SECONDS, _cancel_until_done, task)
-        task.add_done_callback(lambda _: again.cancel())
+    def _take(self, session: Session) -> Session:
+        _, expiry = self._idle.pop(session)
+        expiry.cancel()
+        return session

@@ -34,6 +34,9 @@ class WireError(httpx2.TransportError):
 class Wire(httpx2.AsyncBaseTransport):
     """One session's connections. The client's headers are added here, so the SDK never holds them."""
 
+    is_stateless = False
+    """Whether the server has no way to tell that two requests belong together."""
+
     def __init__(self, target: Target, headers: dict[str, str]) -> None:
         self._target = target
         self._headers = headers
@@ -83,6 +86,8 @@ class Wire(httpx2.AsyncBaseTransport):
 
 
 class StreamableWire(Wire):
+    is_stateless = True  # until a request names a session
+
     def sdk_transport(self) -> Transport:
         return streamable_http_client(
             self._target.url,
@@ -92,6 +97,8 @@ class StreamableWire(Wire):
         )
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        if "mcp-session-id" in request.headers:
+            self.is_stateless = False
         if request.method == "GET" and "last-event-id" not in request.headers:
             # The standing stream carries nothing that we use. The SDK has no switch for it, but takes this for a no.
             return httpx2.Response(405)
@@ -102,7 +109,7 @@ class StreamableWire(Wire):
             return None  # older servers turn the probe down in any way, and the SDK then falls back to the handshake
         if response.status_code == 400 and b'"jsonrpc"' in await response.aread():
             return None  # a protocol error, whose message can help the model
-        if response.status_code == 404 and "mcp-session-id" in request.headers:
+        if response.status_code == 404 and not self.is_stateless:
             return "it has ended the session"
         if response.status_code == 200 and "html" in response.headers.get("content-type", ""):
             return NOT_MCP

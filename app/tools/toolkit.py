@@ -1,7 +1,7 @@
 """The tools of one process, shared by all its responses."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 
 from app.protocol.content import is_link
@@ -10,6 +10,7 @@ from app.settings import Config, Settings
 from app.tools.egress import Egress
 from app.tools.hosted import HostedFunctions
 from app.tools.images import Images
+from app.tools.mcp import McpServers
 from app.tools.pool import new_session
 from app.tools.python import Sandbox
 from app.tools.search import WebSearch
@@ -17,7 +18,7 @@ from app.tools.search import WebSearch
 
 @dataclass(frozen=True, slots=True)
 class Toolkit:
-    egress: Egress
+    mcp: McpServers
     images: Images
     sandbox: Sandbox
     search: WebSearch
@@ -46,4 +47,5 @@ async def open_toolkit(settings: Settings, config: Config) -> AsyncIterator[Tool
     http = new_session()  # for the operator's own endpoints, which need no guard
     async with http, Images(egress) as images, Sandbox() as sandbox:
         search, hosted = WebSearch(config.web_search, http), HostedFunctions(config.functions, http)
-        yield Toolkit(egress, images, sandbox, search, hosted, settings.tool_timeout, settings.max_tool_rounds)
+        with closing(McpServers(egress)) as mcp:
+            yield Toolkit(mcp, images, sandbox, search, hosted, settings.tool_timeout, settings.max_tool_rounds)

@@ -46,8 +46,9 @@ def text_result(text, **members):
 class McpServer:
     """With `legacy`, it knows only the handshake, as servers did before 2026. `tls` is an SSL context."""
 
-    def __init__(self, name="a", page_size=None, legacy=False, tls=None):
-        self.name, self.page_size, self.legacy, self._tls = name, page_size, legacy, tls
+    def __init__(self, name="a", page_size=None, legacy=False, stateless=False, tls=None):
+        self.name, self.page_size, self.legacy = name, page_size, legacy
+        self._stateless, self._tls = stateless, tls
         self.reset()
 
     def reset(self):
@@ -75,7 +76,7 @@ class McpServer:
             get_tool_input_schema=lambda name: None,  # or the SDK lists the tools itself before each call
         )
         self._server.middleware.append(self._count_sessions)
-        self._streamable = self._server.streamable_http_app(host="any")
+        self._streamable = self._server.streamable_http_app(host="any", stateless_http=self._stateless)
         self._sse = SseServerTransport("/messages/")
         config = uvicorn.Config(self._serve, interface="asgi3", log_config=None, access_log=False, ws="none")
         config.load()

@@ -150,6 +150,13 @@ def test_secrets_reach_only_their_own_server(tool_gateway, key, http, sarvam, mc
     assert key not in repr(mcp.requests)
 
 
+def test_a_session_outlasts_its_response_for_its_own_project_only(tool_gateway, client, mcp):
+    for sender in (client, client, tool_gateway.client(tool_gateway.new_key())):
+        say(sender, "Go", tools=[server(mcp)], tool_choice="none")
+
+    assert (mcp.sessions, mcp.listings) == (2, 3)
+
+
 def test_an_unreachable_server_is_an_error_that_names_it_and_stores_nothing(http, sarvam, mcp, stream):
     tools = [server(mcp), server(mcp, "billing", server_url=f"http://127.0.0.1:{free_port()}/mcp")]
     reply = http.post("/responses", json={"model": MODEL, "input": "Go", "tools": tools, "stream": stream})

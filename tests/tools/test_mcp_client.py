@@ -3,7 +3,7 @@ import gc
 import logging
 import socket
 import time
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 
 import pytest
 from mcp import MCPError, types
@@ -11,9 +11,11 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 
 from app.errors import InvalidRequest, ToolUnavailable
 from app.protocol.items import Image, Text
-from app.tools import mcp, mcp_wire
+from app.protocol.tools import McpAccess, McpTool
+from app.tools import mcp, mcp_session, mcp_wire
 from app.tools.egress import Egress
 from app.tools.function import ToolError
+from app.tools.mcp import McpServers
 from tests.support.mcp_servers import PNG_BASE64, TOOLS, McpServer, text_result, tool
 
 PICTURE = Image(f"data:image/png;base64,{PNG_BASE64}")
@@ -44,17 +46,18 @@ async def server(shared_server, kind, caplog):
 
 
 @pytest.fixture
-def connect(server, kind):
+async def servers(server):
+    with closing(McpServers(Egress("127.0.0.1"))) as servers:
+        yield servers
+
+
+@pytest.fixture
+def connect(server, servers, kind):
     @asynccontextmanager
-    async def connect(url=None, headers=None, egress=None):
-        async with mcp.connect(
-            label="docs",
-            url=url or (server.sse_url if kind == "sse" else server.url),
-            transport="sse" if kind == "sse" else "mcp",
-            headers=headers or {},
-            egress=egress or Egress("127.0.0.1"),
-            param="tools[0]",
-        ) as functions:
+    async def connect(url=None, headers=None, project="shop", servers=servers):
+        declared = McpTool(server_url="", server_label="docs", transport="sse" if kind == "sse" else "mcp")
+        access = McpAccess(url or (server.sse_url if kind == "sse" else server.url), headers or {})
+        async with servers.connect(project, declared, access, "tools[0]") as functions:
             yield {function.name: function for function in functions}
 
     return connect
@@ -102,6 +105,63 @@ async def test_one_session_and_one_listing_serve_every_call(server, connect, kin
     assert (server.sessions, server.listings, len(server.calls)) == (1, 1, 5)
     assert server.methods.count("GET") == (kind == "sse")
     await until(lambda: server.methods.count("DELETE") == (kind == "legacy"))
+
+
+async def use(connection):
+    async with connection as tools:
+        assert await call(tools["echo"], text="a") == [Text("a")]
+        return list(tools)
+
+
+@on_every_kind
+async def test_a_session_serves_the_next_response_only_if_it_holds_no_state(server, connect, kind):
+    await use(connect())
+    server.tools.append(tool("new", "Added since."))
+
+    assert "new" in await use(connect())
+    assert server.sessions == (1 if kind == "current" else 2)
+
+
+async def test_an_older_server_that_issues_no_session_id_gets_one_handshake(connect):
+    with McpServer(legacy=True, stateless=True) as older:
+        for _ in range(2):
+            await use(connect(older.url))
+
+    assert (older.sessions, older.listings) == (1, 2)
+
+
+async def test_a_session_is_never_shared(server, connect):
+    await use(connect())
+    for other in ({"project": "bank"}, {"headers": {"x-user": "b"}}, {"url": f"{server.url}?user=b"}):
+        await use(connect(**other))
+    assert server.sessions == 4
+
+    async with connect():
+        await use(connect())
+    assert server.sessions == 5
+
+
+async def test_a_waiting_session_that_no_longer_works_is_replaced(server, connect):
+    async def refuse_once(scope, receive, send):
+        server.intercept = None
+        await Response(status_code=400)(scope, receive, send)
+
+    await use(connect())
+    server.intercept = refuse_once
+    await use(connect())
+
+    assert (server.sessions, len(server.calls)) == (2, 2)
+
+
+async def test_waiting_sessions_are_few_and_do_not_wait_long(server, connect, monkeypatch):
+    monkeypatch.setattr(mcp, "MAX_IDLE_SESSIONS", 1)
+    for project in ("shop", "bank", "shop"):
+        await use(connect(project=project))
+    assert server.sessions == 3
+
+    monkeypatch.setattr(mcp, "IDLE_SECONDS", 0.01)
+    await use(connect())
+    await until(lambda: len(asyncio.all_tasks()) == 1)
 
 
 async def test_every_kind_of_content(server, connect):
@@ -192,7 +252,7 @@ async def test_an_answer_is_bounded(connect, monkeypatch):
 @pytest.mark.parametrize(("limit", "reason"), [("MAX_PAGES", "more than 2 pages"), ("MAX_LISTING_BYTES", "larger")])
 async def test_a_listing_is_bounded(server, connect, monkeypatch, limit, reason):
     server.page_size = 1
-    monkeypatch.setattr(mcp, limit, 2)
+    monkeypatch.setattr(mcp_session, limit, 2)
 
     assert reason in await unavailable(connect())
 
@@ -213,7 +273,7 @@ async def test_another_task_may_leave_with_a_call_in_flight(server, connect):
 
 @pytest.mark.parametrize("kind", ["legacy"])
 async def test_a_server_that_stalls_does_not_hold_up_leaving(server, connect, monkeypatch):
-    monkeypatch.setattr(mcp, "CLOSE_SECONDS", 0.1)
+    monkeypatch.setattr(mcp_session, "CLOSE_SECONDS", 0.1)
     async with connect():
         server.intercept = stall
 
@@ -223,12 +283,8 @@ async def test_a_server_that_stalls_does_not_hold_up_leaving(server, connect, mo
 
 @on_every_kind
 async def test_cancellation_at_any_point_leaves_nothing_behind(connect):
-    async def use():
-        async with connect() as tools:
-            await call(tools["echo"], text="a")
-
     for steps, delay in [(n, 0) for n in range(30)] + [(1, n / 1000) for n in range(1, 16)]:
-        task = asyncio.create_task(use())
+        task = asyncio.create_task(use(connect()))
         for _ in range(steps):
             await asyncio.sleep(delay)
         task.cancel()
@@ -282,21 +338,21 @@ async def test_an_unknown_name(connect):
     async def resolve(host):
         raise socket.gaierror
 
-    assert "could not be resolved" in await unavailable(connect("http://nowhere.test/", egress=Egress("", resolve)))
+    servers = McpServers(Egress("", resolve))
+    assert "could not be resolved" in await unavailable(connect("http://nowhere.test/", servers=servers))
 
 
 @on_both_transports
 async def test_an_unlisted_host_gets_no_connection(server, connect):
     with pytest.raises(InvalidRequest, match="SMRITI_ALLOWED_HOSTS"):
-        async with connect(egress=Egress("")):
+        async with connect(servers=McpServers(Egress(""))):
             pass
 
     assert server.requests == []
 
 
 async def test_redirects_are_followed_only_within_the_origin(server, connect):
-    async with connect(server.url + "/") as tools:
-        assert await call(tools["echo"], text="a") == [Text("a")]
+    await use(connect(server.url + "/"))
 
     server.intercept = RedirectResponse(f"http://localhost:{server.port}/secret")
     assert (await unavailable(connect())).endswith(f"another origin, http://localhost:{server.port}.")
