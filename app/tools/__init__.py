@@ -1,1 +1,1 @@
-"""What the gateway runs for a model. Each file offers one tool as functions; `function.py` is the protocol."""
+"""What the gateway runs for a model. `toolkit.py` lists the tools, and `function.py` is what they have in common."""

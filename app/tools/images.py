@@ -4,7 +4,6 @@ import asyncio
 import re
 from base64 import b64encode
 from collections import Counter
-from typing import Self
 from urllib.parse import urljoin
 
 import aiohttp
@@ -38,27 +37,23 @@ def as_data_url(content: bytes) -> str | None:
 class Images:
     def __init__(self, egress: Egress) -> None:
         self._egress = egress
-
-    async def __aenter__(self) -> Self:
         self._pool = Pool()
-        return self
 
-    async def __aexit__(self, *exception: object) -> None:
+    async def aclose(self) -> None:
         await self._pool.aclose()
 
-    async def inline(self, links: list[tuple[Image, str]]) -> None:
-        """Give each image a data URL in place of its link. Each comes with its place in the request, for errors."""
-        if len(links) > MAX_IMAGES:
-            raise InvalidRequest(f"A request may link to at most {MAX_IMAGES} images.", param=links[MAX_IMAGES][1])
-        batch = _Batch(self._egress, self._pool, Counter(image.url for image, _ in links))
-        params = {image.url: param for image, param in reversed(links)}  # an error names a URL's first use
-        fetches = {url: asyncio.create_task(batch.fetch(url, params[url])) for url in batch.uses}
+    async def inline(self, images: list[Image], param: str) -> None:
+        """Give each image a data URL in place of its link."""
+        if len(images) > MAX_IMAGES:
+            raise InvalidRequest(f"A request may link to at most {MAX_IMAGES} images.", param=param)
+        batch = _Batch(self._egress, self._pool, Counter(image.url for image in images))
+        fetches = {url: asyncio.create_task(batch.fetch(url, param)) for url in batch.uses}
         try:
             await asyncio.gather(*fetches.values())
         finally:
             for fetch in fetches.values():
                 fetch.cancel()
-        for image, _ in links:
+        for image in images:
             image.url = fetches[image.url].result()
 
 
@@ -87,7 +82,7 @@ class _Batch:
             reason = str(unusable)
         except NETWORK_ERRORS as error:
             reason = plain_reason(error)
-        raise InvalidRequest(f"The image at `{param}` could not be fetched: {reason}.", param=param)
+        raise InvalidRequest(f"An image in `{param}` could not be fetched: {reason}.", param=param)
 
     async def _follow(self, url: str, param: str) -> aiohttp.ClientResponse:
         for _ in range(MAX_REDIRECTS + 1):

@@ -1,7 +1,7 @@
 """The tools of one process, shared by all its responses."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import aclosing, asynccontextmanager, closing
 from dataclasses import dataclass
 
 from app.protocol.content import is_link
@@ -28,11 +28,9 @@ class Toolkit:
 
     async def inline_images(self, items: list[Item], param: str) -> None:
         """Sarvam refuses links. The bytes replace them in the items, so a stored chain outlives the link."""
-        links = [
-            (part, param) for item in items for part in _parts_of(item) if type(part) is Image and is_link(part.url)
-        ]
+        links = [part for item in items for part in _parts_of(item) if type(part) is Image and is_link(part.url)]
         if links:
-            await self.images.inline(links)
+            await self.images.inline(links, param)
 
 
 def _parts_of(item: Item) -> list[Part]:
@@ -45,7 +43,7 @@ def _parts_of(item: Item) -> list[Part]:
 async def open_toolkit(settings: Settings, config: Config) -> AsyncIterator[Toolkit]:
     egress = Egress(settings.allowed_hosts)
     http = new_session()  # for the operator's own endpoints, which need no guard
-    async with http, Images(egress) as images, Sandbox() as sandbox:
+    async with http, aclosing(Images(egress)) as images, Sandbox() as sandbox:
         search, hosted = WebSearch(config.web_search, http), HostedFunctions(config.functions, http)
         with closing(McpServers(egress)) as mcp:
             yield Toolkit(mcp, images, sandbox, search, hosted, settings.tool_timeout, settings.max_tool_rounds)

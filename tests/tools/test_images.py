@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+from contextlib import aclosing
 
 import pytest
 from aiohttp import web
@@ -56,11 +57,11 @@ async def site():
 @pytest.fixture
 async def inline(site):
     async def inline(*paths):
-        links = [(Image(f"http://127.0.0.1:{site.port}{path}"), f"input[{n}]") for n, path in enumerate(paths)]
-        await fetcher.inline(links)
-        return [image.url for image, _ in links]
+        links = [Image(f"http://127.0.0.1:{site.port}{path}") for path in paths]
+        await fetcher.inline(links, "input")
+        return [image.url for image in links]
 
-    async with Images(Egress(f"127.0.0.1:{site.port}")) as fetcher:
+    async with aclosing(Images(Egress(f"127.0.0.1:{site.port}"))) as fetcher:
         yield inline
 
 
@@ -92,11 +93,11 @@ async def test_fetches_overlap_up_to_a_bound(site, inline):
         ("/gzip?size=20971521", "larger than 20 MiB"),
     ],
 )
-async def test_a_failure_names_its_place_and_reason_at_once(inline, path, reason):
+async def test_a_failure_gives_its_reason_at_once(inline, path, reason):
     with pytest.raises(InvalidRequest, match=reason) as caught:
         await asyncio.wait_for(inline("/slow?wait=30", path), 5)
 
-    assert caught.value.param == "input[1]"
+    assert caught.value.param == "input"
     assert "secret" not in caught.value.message
 
 
