@@ -1,10 +1,8 @@
 """The tools of one process, shared by all its responses."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, closing
 from dataclasses import dataclass
-
-import aiohttp
 
 from app.protocol.content import is_link
 from app.protocol.items import FunctionOutput, Image, Item, Message, Part
@@ -12,13 +10,15 @@ from app.settings import Config, Settings
 from app.tools.egress import Egress
 from app.tools.hosted import HostedFunctions
 from app.tools.images import Images
+from app.tools.mcp import McpServers
+from app.tools.pool import new_session
 from app.tools.python import Sandbox
 from app.tools.search import WebSearch
 
 
 @dataclass(frozen=True, slots=True)
 class Toolkit:
-    egress: Egress
+    mcp: McpServers
     images: Images
     sandbox: Sandbox
     search: WebSearch
@@ -28,11 +28,9 @@ class Toolkit:
 
     async def inline_images(self, items: list[Item], param: str) -> None:
         """Sarvam refuses links. The bytes replace them in the items, so a stored chain outlives the link."""
-        links = [
-            (part, param) for item in items for part in _parts_of(item) if type(part) is Image and is_link(part.url)
-        ]
+        links = [part for item in items for part in _parts_of(item) if type(part) is Image and is_link(part.url)]
         if links:
-            await self.images.inline(links)
+            await self.images.inline(links, param)
 
 
 def _parts_of(item: Item) -> list[Part]:
@@ -44,8 +42,8 @@ def _parts_of(item: Item) -> list[Part]:
 @asynccontextmanager
 async def open_toolkit(settings: Settings, config: Config) -> AsyncIterator[Toolkit]:
     egress = Egress(settings.allowed_hosts)
-    # For the operator's own endpoints. The loop sets the time limit.
-    http = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar(), timeout=aiohttp.ClientTimeout(total=None))
-    async with http, Images(egress) as images, Sandbox() as sandbox:
+    http = new_session()  # for the operator's own endpoints, which need no guard
+    async with http, aclosing(Images(egress)) as images, Sandbox() as sandbox:
         search, hosted = WebSearch(config.web_search, http), HostedFunctions(config.functions, http)
-        yield Toolkit(egress, images, sandbox, search, hosted, settings.tool_timeout, settings.max_tool_rounds)
+        with closing(McpServers(egress)) as mcp:
+            yield Toolkit(mcp, images, sandbox, search, hosted, settings.tool_timeout, settings.max_tool_rounds)

@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+from contextlib import aclosing
 
 import pytest
 from aiohttp import web
@@ -37,6 +38,8 @@ class Site(RawTestServer):
                 return web.Response(text="<html>", content_type="image/png")
             case "/gzip":
                 return web.Response(body=gzip.compress(body), headers={"content-encoding": "gzip"})
+            case "/long-header":
+                return web.Response(body=body, headers={"content-security-policy": "a" * 20_000})
             case "/missing":
                 return web.Response(status=404)
             case "/cut":
@@ -54,17 +57,21 @@ async def site():
 @pytest.fixture
 async def inline(site):
     async def inline(*paths):
-        links = [(Image(f"http://127.0.0.1:{site.port}{path}"), f"input[{n}]") for n, path in enumerate(paths)]
-        await fetcher.inline(links)
-        return [image.url for image, _ in links]
+        links = [Image(f"http://127.0.0.1:{site.port}{path}") for path in paths]
+        await fetcher.inline(links, "input")
+        return [image.url for image in links]
 
-    async with Images(Egress(f"127.0.0.1:{site.port}")) as fetcher:
+    async with aclosing(Images(Egress(f"127.0.0.1:{site.port}"))) as fetcher:
         yield inline
 
 
 async def test_each_url_is_fetched_once_as_spelled(site, inline):
     assert await inline("/a%2Fb?s=%7E", "/gzip", "/a%2Fb?s=%7E", "/redirect?to=/c") == [INLINED] * 4
     assert sorted(site.seen) == ["/a%2Fb?s=%7E", "/c", "/gzip", "/redirect?to=/c"]
+
+
+async def test_a_long_header_is_no_obstacle(inline):
+    assert await inline("/long-header") == [INLINED]
 
 
 async def test_fetches_overlap_up_to_a_bound(site, inline):
@@ -86,11 +93,11 @@ async def test_fetches_overlap_up_to_a_bound(site, inline):
         ("/gzip?size=20971521", "larger than 20 MiB"),
     ],
 )
-async def test_a_failure_names_its_place_and_reason_at_once(inline, path, reason):
+async def test_a_failure_gives_its_reason_at_once(inline, path, reason):
     with pytest.raises(InvalidRequest, match=reason) as caught:
         await asyncio.wait_for(inline("/slow?wait=30", path), 5)
 
-    assert caught.value.param == "input[1]"
+    assert caught.value.param == "input"
     assert "secret" not in caught.value.message
 
 
