@@ -1,6 +1,7 @@
 """One HTTP request and its reply, whether that is JSON, a stream of events or an error."""
 
 import asyncio
+import functools
 from collections.abc import AsyncIterator, Awaitable
 from typing import TypeVar
 
@@ -8,6 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
 from app.api.bodies import read_body
+from app.api.connection import Connection
 from app.errors import HUNG_UP, ApiError
 from app.observing import new_request_id
 from app.protocol import adjustments
@@ -35,11 +37,12 @@ class Exchange:
         """More headers for a reply that is not a stream."""
         self.is_streaming = self._is_file = False
         self.status = HUNG_UP_STATUS
-        self._receive, self._send = receive, send
+        self._connection: Connection = scope["state"]["connection"]
+        self._send = send
 
     async def body(self, if_empty: Json | None = None) -> Json:
         """The body as JSON, whatever its content type says: curl's default is a form."""
-        data = await read_body(self.request)
+        data = await read_body(self.request, self._connection)
         return if_empty if not data and if_empty is not None else read_object(data)
 
     def path(self, name: str) -> str:
@@ -50,24 +53,17 @@ class Exchange:
 
     async def while_connected(self, work: Awaitable[T]) -> T:
         """Await `work`, cancelling it if the client hangs up. The server itself would let it run on for nobody."""
-
-        handler = asyncio.current_task()
+        handler, connection = asyncio.current_task(), self._connection
         assert handler
-
-        async def watch() -> None:
-            while (await self._receive())["type"] != "http.disconnect":
-                pass
-            handler.cancel(HUNG_UP)
-
-        watcher = asyncio.create_task(watch())
+        connection.when_lost(functools.partial(handler.cancel, HUNG_UP))
         try:
             return await work
         except asyncio.CancelledError:
-            if watcher.done():
+            if connection.is_lost:
                 raise ClientDisconnect from None
             raise
         finally:
-            watcher.cancel()
+            connection.when_lost(None)
 
     async def emit(self, frames: bytes) -> None:
         """Send events. The headers leave with the first, so an error before that is still a plain HTTP error."""

@@ -56,7 +56,7 @@ def serve(
             host=host,
             port=port,
             workers=workers,
-            http="httptools",
+            http="app.api.connection:Connection",
             ws="none",
             log_config=logging_config(settings.log_level),
             access_log=False,

@@ -4,15 +4,15 @@ The digits are the time in milliseconds (11), a place within the turn (4) and ra
 and its items count up from 1, so ids sort by time and an item's id says which turn holds it, with no index to keep.
 """
 
+import os
 import re
-import secrets
 import time
 
 _ID = re.compile(r"([a-z]+_)([0-9a-f]{11})[0-9a-f]{4}([0-9a-f]{17})")
 
 
 def new_id(prefix: str) -> str:
-    return f"{prefix}{time.time_ns() // 1_000_000:011x}0000{secrets.randbits(68):017x}"
+    return f"{prefix}{time.time_ns() // 1_000_000:011x}0000{os.urandom(9).hex()[:17]}"
 
 
 def is_id(text: str, prefix: str) -> bool:

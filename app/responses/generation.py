@@ -70,14 +70,13 @@ class Generation:
             await stream.end(response)
         return response
 
-    async def check_tools(self) -> None:
+    def check_tools(self) -> None:
         """Refuse now whatever would fail a background response for certain. No MCP server is asked."""
         options, toolkit = self.request.options, self.backend.toolkit
-        async with contextlib.AsyncExitStack() as resources:
-            offers = Offers(toolkit, self.project, resources)
-            await offers.gather_local(options.tools)
-            if not self.request.mcp_access:
-                Toolbox(offers.by_function, options, toolkit)
+        offers = Offers(toolkit, self.project, contextlib.AsyncExitStack())
+        offers.gather_local(options.tools)
+        if not self.request.mcp_access:
+            Toolbox(offers.by_function, options, toolkit)
 
     async def _generate_and_commit(self, rounds: Rounds) -> ApiError | None:
         error = None

@@ -40,7 +40,7 @@ class Offers:
         self.listings: list[ToolListing] = []
         self._toolkit, self._project, self._resources = toolkit, project, resources
 
-    async def gather_local(self, tools: list[Tool]) -> None:
+    def gather_local(self, tools: list[Tool]) -> None:
         declared = [(tool, f"tools[{index}]") for index, tool in enumerate(tools)]
         for tool, param in declared:  # first, so that the client's functions keep their names
             for member in tool.tools if isinstance(tool, Namespace) else [tool]:
@@ -49,7 +49,7 @@ class Offers:
         self._offer_built_ins(declared)
 
     async def gather(self, request: ResponseRequest) -> None:
-        await self.gather_local(tools := request.options.tools)
+        self.gather_local(tools := request.options.tools)
         if servers := [(tool, f"tools[{index}]") for index, tool in enumerate(tools) if isinstance(tool, McpTool)]:
             try:
                 async with asyncio.TaskGroup() as group:

@@ -53,7 +53,7 @@ class Responses:
         )
 
     async def start_in_background(self, generation: Generation) -> Response:
-        await generation.check_tools()
+        generation.check_tools()
         return await self._jobs.start(generation)
 
     async def count_tokens(self, caller: Caller, request: ResponseRequest, adjustments: Adjustments) -> int:

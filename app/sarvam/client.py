@@ -119,7 +119,7 @@ class Sarvam:
         # The session's read timeout starts only when the upload ends, and a large one can block.
         async with asyncio.timeout(self._timeout) if len(data) > _NEVER_BLOCKING_BYTES else nullcontext():
             response = await self._session.post(
-                self._urls[call.route], data=data, headers=headers, allow_redirects=False
+                self._urls[call.route], data=aiohttp.BytesPayload(data), headers=headers, allow_redirects=False
             )
         call.http_status = response.status
         request_id = response.headers.get("x-request-id")

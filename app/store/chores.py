@@ -55,7 +55,8 @@ class Chores:
         while not self._closing.is_set():
             if not await _attempt(chore):
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._closing.wait(), seconds)
+                    async with asyncio.timeout(seconds):
+                        await self._closing.wait()
 
     def _then_flush_log(self, chore: Chore) -> Chore:
         """For a chore that erases in steps. The log keeps what the last step overwrote, too."""

@@ -13,7 +13,7 @@ from app.store.schema import is_unindexed, turns
 from app.store.terms import terms_of
 from app.store.text_index import text_index
 
-BATCH_TURNS = 250  # on SQLite, replies wait while a batch is written
+BATCH_TURNS = 500  # on SQLite, replies wait while a batch is written
 
 _PLACES_A_MILLISECOND = 32  # few, since the index stores the gaps between places
 _LAST_PLACE = 2**62

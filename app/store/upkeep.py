@@ -52,7 +52,7 @@ class Upkeep:
 
     async def _holds(self, question: sa.Select[bool]) -> bool:
         """Asked first, so that an idle gateway takes no write lock."""
-        return bool(await self._database.read(lambda connection: connection.scalar(question)))
+        return bool(await self._database.look_up(lambda connection: connection.scalar(question)))
 
 
 def _index_and_tally(connection: sa.Connection, limit: int) -> bool:

@@ -12,7 +12,7 @@ from app.store.database import Database, Outage
 
 MAX_BATCH = 500
 # A commit costs as much as a dozen of the changes in it. So while calls are sharing commits, more may gather.
-GATHER_SECONDS = 0.003
+GATHER_SECONDS = 0.005
 
 
 class _Waiting(NamedTuple):

@@ -53,6 +53,16 @@ def test_words_are_found_in_messages_arguments_and_results(client, sarvam, audit
         assert auditor.get("/search", q=query, user=query)["data"] == auditor.get("/search", q=query)["data"] == []
 
 
+def test_a_long_word_is_found_by_its_first_64_letters(client, sarvam, auditor):
+    sarvam.default = Reply("ok")
+    short, exact, long = (say(client, "क" * length).id for length in (63, 64, 20_000))
+
+    assert auditor.found("क" * 63) == [short]
+    assert auditor.found("क" * 64) == auditor.found("क" * 64 + "ख") == [long, exact]
+    client.responses.delete(long)
+    assert auditor.found("क*") == [exact, short]
+
+
 def test_filters_and_pages(client, http, sarvam, auditor):
     first = say(client, "one", user="asha", metadata={"plan": "gold"})
     other = say(client, "two", model=DEEPSEEK, user="asha")

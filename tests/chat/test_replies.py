@@ -185,10 +185,11 @@ def test_a_hang_up_stops_sarvam(client, sarvam):
     eventually(lambda: sarvam.calls[0].abandoned)
 
 
-def test_giving_up_on_a_plain_call_stops_sarvam(client, sarvam):
+@pytest.mark.parametrize("size", [1, 100_000])  # the server stops reading after a large body
+def test_giving_up_on_a_plain_call_stops_sarvam(client, sarvam, size):
     sarvam.script(Reply("late", delay=20))
     with pytest.raises(openai.APITimeoutError):
-        client.chat.completions.create(model=DEEPSEEK, messages=HI, timeout=0.5)
+        client.chat.completions.create(model=DEEPSEEK, messages=[{"role": "user", "content": "x" * size}], timeout=0.5)
 
     eventually(lambda: sarvam.calls and sarvam.calls[0].abandoned)
 

@@ -108,8 +108,10 @@ def test_a_responses_request_that_is_taken_can_be_stored_and_shown(body):
 def test_a_chat_request_that_is_taken_can_be_sent(body):
     adjustments, model = Adjustments(), Model("m", context=1000)
     with contextlib.suppress(InvalidRequest):
-        request = chat.read_request(nim.translate(read_object(encode(body)), adjustments), adjustments)
-        encode(make_plan(request, read_messages(request.messages, model, adjustments), model, None, adjustments).body)
+        fields, origins = nim.translate(read_object(encode(body)), adjustments)
+        request = chat.read_request(fields, adjustments)
+        items = read_messages(request.messages, model, adjustments)
+        encode(make_plan(request, origins, items, model, None, adjustments).body)
 
 
 @fuzz

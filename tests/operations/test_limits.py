@@ -9,6 +9,7 @@ import psutil
 import pytest
 import zstandard
 
+from app.api.connection import MAX_HEAD_BYTES
 from app.responses.service import MAX_TURNS
 from app.simulator import Reply
 from tests.support.talk import MODEL, say
@@ -51,6 +52,16 @@ def test_a_call_without_a_key_is_refused_before_its_body_is_sent(gateway):
         reply.begin()
 
         assert reply.status == 401
+
+
+def test_endless_headers_are_refused(gateway):
+    with socket.create_connection(("127.0.0.1", gateway.port), timeout=10) as connection:
+        opening = b"GET /healthz HTTP/1.1\r\nX-Filler: "
+        connection.sendall(opening.ljust(MAX_HEAD_BYTES + 1, b"x"))
+        reply = HTTPResponse(connection)
+        reply.begin()
+
+        assert (reply.status, reply.read()) == (400, b"The URL and headers are over the limit of 1 MiB.")
 
 
 def test_a_full_worker_is_503_and_a_key_over_its_rate_429(own_gateway, sarvam):

@@ -1,0 +1,91 @@
+"""A history that is built a turn at a time must be the one that is built at once."""
+
+import copy
+
+import msgspec
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from app.fitting.forms import as_responses_input
+from app.fitting.history import history_of
+from app.fitting.pairing import paired_history
+from app.fitting.repair import repaired
+from app.fitting.trimming import cut_at
+from app.protocol.adjustments import Adjustments
+from app.protocol.codec import encode
+from app.protocol.items import (
+    Approval,
+    ApprovalRequest,
+    FunctionCall,
+    FunctionOutput,
+    Image,
+    McpCall,
+    Message,
+    Reasoning,
+    Text,
+)
+from app.protocol.response import Chain, Turn
+from app.sarvam.catalog import Model
+
+MODELS = [Model("plain"), Model("strict", system_first=True, replay_reasoning=False, media=frozenset())]
+PICTURE = Image("data:image/png;base64,")
+QUESTION = Message("user", [Text("and now?")])
+
+names = st.sampled_from("ab")
+inputs = st.one_of(
+    st.builds(Message, st.sampled_from(["user", "system"]), st.sampled_from([[Text("hi")], [PICTURE]])),
+    st.builds(FunctionOutput, names, st.sampled_from(["done", [PICTURE]])),
+    st.builds(Approval, names, st.booleans()),
+)
+outputs = st.one_of(
+    st.builds(Message, st.just("assistant"), st.sampled_from([[Text("hello")], []])),
+    st.builds(Reasoning, st.just("hmm")),
+    st.builds(FunctionCall, name=st.just("f"), call_id=names, arguments=st.sampled_from(["{}", "{"])),
+    st.builds(McpCall, name=st.just("f"), server_label=st.just("s"), result=st.just([PICTURE])),
+    st.builds(ApprovalRequest, name=st.just("f"), server_label=st.just("s"), id=names),
+)
+steps = st.tuples(
+    st.sampled_from([1, 1, 1, 1, 2, 3]),  # how far back its parent is
+    st.sampled_from([*["completed"] * 5, "failed", "erased"]),
+    st.lists(inputs, max_size=2),
+    st.lists(outputs, max_size=2),
+)
+
+
+def notes(adjustments):
+    return set(str(adjustments).split(", "))
+
+
+@settings(max_examples=300)
+@given(st.lists(steps, min_size=2, max_size=8), st.sampled_from(MODELS), st.integers(0, 20))
+def test_the_memo_changes_nothing(steps, model, cut):
+    memo, lines = {}, [[]] * 3
+    for number, (back, status, said, answered) in enumerate(steps):
+        for place, item in enumerate(said + answered):
+            item.id = item.id or f"{number}.{place}"
+        turns = [*lines[-back], Turn(str(number), None, status, said, answered)]
+        lines.append(turns)
+        at_once, in_steps = Adjustments(), Adjustments()
+        expected = repaired(paired_history(copy.deepcopy(turns), [QUESTION], "input", at_once), model, at_once)
+        start = cut % len(expected)
+
+        history = history_of(Chain("t", turns, memo=memo), [QUESTION], None, model, in_steps)
+
+        assert encode(history.as_input(start)) == encode(as_responses_input(cut_at(expected, start)))
+        assert notes(in_steps) == notes(at_once)
+
+
+def test_an_agents_earlier_turns_are_encoded_once_for_each_model():
+    def turn(number):
+        said = FunctionOutput(f"call{number - 1}", "done") if number else QUESTION
+        return Turn(str(number), None, "completed", [said], [FunctionCall(name="f", call_id=f"call{number}")])
+
+    def sent(count, model):
+        chain = Chain("t", [turn(number) for number in range(count)], memo=memo)
+        return history_of(chain, turn(count).input, None, model, Adjustments()).as_input(0)
+
+    memo = {}
+    first, second, other = sent(3, MODELS[0]), sent(4, MODELS[0]), sent(4, MODELS[1])
+
+    assert [type(item) for item in second] == [msgspec.Raw] * 7 + [dict] * 2
+    assert (second[4] is first[4], other[4] is first[4]) == (True, False)
