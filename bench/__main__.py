@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 import uvloop
 
-from bench import launch, report, scale, upstream, wide
+from bench import audit, launch, report, scale, upstream, wide
 from bench.gateway import DIRECT, SMRITI, Gateway
 from bench.rounds import compare
 from bench.workloads import FULL, QUICK, WORKLOADS
@@ -108,6 +108,19 @@ def measure_scale(quick: Quick = False, database_url: DatabaseUrl = None) -> Non
     """
     scale.allow_open_files()
     _report_alone(partial(scale.measure, scale.QUICK if quick else scale.FULL), database_url)
+
+
+@cli.command("audit")
+def measure_audit(
+    responses: Annotated[int, typer.Option(min=2000, max=2_000_000, help="How many to store.")] = 100_000,
+    quick: Quick = False,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Time search, lists, usage, a transcript, export and DELETE on a year of stored conversations.
+
+    A page's figure is the median of seven loads. A database must be empty, or one that this command filled.
+    """
+    _report_alone(partial(audit.measure, 2000 if quick else responses), database_url)
 
 
 def _report_alone(rows_of: Callable[[Gateway, str], list[list[str]]], database_url: str | None) -> None:

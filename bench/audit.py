@@ -1,164 +1,118 @@
-"""Times the audit service on a large database: `python -m bench.audit --responses 100000 [--postgres]`.
+"""Times the console, the API and the commands on a large database."""
 
-The database is temporary. Each figure is a whole call of the service, with its entry in the access log.
-"""
+import os
+import subprocess
+import sys
+from collections.abc import Awaitable, Callable
+from datetime import date, timedelta
+from functools import partial
+from statistics import median
+from time import perf_counter
 
-import asyncio
-import contextlib
-import gc
-import itertools
-import random
-import statistics
-import tempfile
-import time
-from collections.abc import Awaitable, Callable, Iterator
-from typing import Annotated, NoReturn
+import aiohttp
+import msgspec
+import uvloop
 
-import typer
+from bench import archive, launch
+from bench.archive import MODELS, WORDS
+from bench.client import require
+from bench.gateway import Gateway
 
-from app.audit.service import Audit
-from app.protocol.items import Message, Text
-from app.protocol.request import Options
-from app.protocol.response import Outcome
-from app.protocol.usage import Caller, Usage
-from app.sarvam.catalog import Catalog
-from app.settings import Config
-from app.store import importing
-from app.store.opening import open_database
-from app.store.records import Filters, StoredCall, StoredTurn, Thread
-from app.store.store import Store
-
-DAY = 86_400
-LONG_THREAD_TURNS = 1000
-THREADS_A_BATCH = 1000
+COLUMNS = ["Case", "Figure", "Slowest"]
 REPEATS = 7
-EXPORT_SAMPLE = 100_000  # a page costs the same wherever it is
-CATALOG = Catalog(Config())
-ADMIN = Caller("shop", "bench", "admin")
-PROJECTS = ("shop", "shop", "shop", "support", "internal")
-MODELS = ("glm5.3", "glm5.3-flash", "gemma4")
-
-_dice = random.Random(0)
-_SYLLABLES = [consonant + vowel for consonant in "कखगचजतदनपबमरलवस" for vowel in ("", "ा", "ि", "ु", "े")]
-# Half Hindi and half Latin, with frequencies that follow Zipf's law.
-WORDS = [
-    "".join(_dice.choices(_SYLLABLES if n % 2 else "abcdefghijklmnop", k=3 if n % 2 else 6)) for n in range(20_000)
-]
-_WEIGHTS = list(itertools.accumulate(1 / rank for rank, _ in enumerate(WORDS, 1)))
-_SENTENCES = [" ".join(_dice.choices(WORDS, cum_weights=_WEIGHTS, k=20)) for _ in range(20_000)]
 
 
-def new_thread(number: int, at: int, length: int) -> importing.WholeThread:
-    ids = [f"resp_{(at + n) * 1000:011x}0000{_dice.getrandbits(68):017x}" for n in range(length)]
-    project, model, usage = _dice.choice(PROJECTS), _dice.choice(MODELS), Usage(300, 100, 60)
-    options = Options(model, user=f"customer{number % 5000}", metadata={"channel": _dice.choice(["web", "app"])})
-    turns = []
-    for n, turn_id in enumerate(ids):
-        turn = StoredTurn(project, ids[0], turn_id, ids[n - 1] if n else None, "completed", at + n, options)
-        turn.input = [Message("user", [Text(f"order{number} {_dice.choice(_SENTENCES)}")], id=f"msg_{n}a")]
-        turn.output = [Message("assistant", [Text(_dice.choice(_SENTENCES))], id=f"msg_{n}b")]
-        turn.outcome = Outcome(usage, at + n)
-        record = ("responses", model, at + n, 1.0, 200, None, "{}", "", bytes(32), usage, 0.05, 0, 0, False)
-        turn.calls = [StoredCall(*record, number=0, key_id="bench")]
-        turns.append(turn)
-    return importing.WholeThread(Thread(project, ids[0], at, at + length), turns)
+def measure(responses: int, direct: Gateway, database_url: str) -> list[list[str]]:
+    print(f"Writing and indexing {responses:,} responses", file=sys.stderr)
+    uvloop.run(archive.fill(database_url, responses))
+    rows = [COLUMNS, *_through_commands(database_url)]
+    with launch.smriti(direct, database_url) as smriti:
+        return rows + uvloop.run(_through_http(smriti.url.removesuffix("/v1")))
 
 
-async def seed(store: Store, responses: int) -> str:
-    """A year of threads of five turns, then one long thread, whose id it gives."""
-    count, start = (responses - LONG_THREAD_TURNS) // 5, int(time.time()) - 365 * DAY
-    threads = (new_thread(n, start + n * 364 * DAY // count, 5) for n in range(count))
-    long = new_thread(count, start + 180 * DAY, LONG_THREAD_TURNS)
-    everything = itertools.chain(threads, [long])
-    gc.disable()  # for speed; it is on while anything is timed
-    while batch := list(itertools.islice(everything, THREADS_A_BATCH)):
-        await store.database.write(importing.add, batch, [])
-        while await store.upkeep.index_some(limit=5000):
-            pass
-    await store.database.write(lambda connection: connection.exec_driver_sql(_settle(connection.dialect.name)).close())
-    gc.enable()
-    return long.thread.id
-
-
-def _settle(dialect: str) -> str:
-    """Autovacuum would have gathered these statistics long ago. SQLite is measured without any."""
-    return "ANALYZE" if dialect == "postgresql" else "SELECT 1"
-
-
-def cases(audit: Audit, long_thread: str) -> dict[str, Callable[[], Awaitable[object]]]:
-    now, shop = int(time.time()), Filters(project="shop")
-    last_spring = Filters(project="shop", model=MODELS[0], since=now - 300 * DAY, until=now - 270 * DAY)
+def _pages(long_thread: str) -> dict[str, tuple[str, dict[str, str], str]]:
+    """Each with its path, its query, and a text that only the right page holds."""
+    shop, hit, listed = {"project": "shop"}, "<mark>", "/console/threads/resp_"
+    month = shop | {"model": MODELS[0], "since": _days_ago(300), "until": _days_ago(270)}
     return {
-        "search: the commonest word": lambda: audit.search(ADMIN, WORDS[0], shop),
-        "search: two middling words": lambda: audit.search(ADMIN, f"{WORDS[51]} {WORDS[90]}", shop),
-        "search: a word of one thread": lambda: audit.search(ADMIN, f"order77 {WORDS[0]}", Filters()),
-        "search: no match": lambda: audit.search(ADMIN, "absent", shop),
-        "search: a beginning": lambda: audit.search(ADMIN, f"{WORDS[2000][:4]}*", shop),
-        "search: a model and a month": lambda: audit.search(ADMIN, WORDS[11], last_spring),
-        "threads: every project": lambda: audit.threads(ADMIN, Filters()),
-        "threads: one user": lambda: audit.threads(ADMIN, Filters(project="shop", user="customer7")),
-        "threads: a model and a month": lambda: audit.threads(ADMIN, last_spring),
-        "usage: a year": lambda: audit.usage(ADMIN, Filters(), CATALOG),
-        "transcript: 1,000 turns": lambda: audit.transcript(ADMIN, long_thread),
+        "Search: the commonest word": ("/console", shop | {"q": WORDS[0]}, hit),
+        "Search: two middling words": ("/console", shop | {"q": f"{WORDS[11]} {WORDS[20]}"}, hit),
+        "Search: a word of one thread": ("/console", {"q": f"order77 {WORDS[0]}"}, hit),
+        "Search: no match": ("/console", shop | {"q": "absent"}, "Nothing matches"),
+        "Search: a beginning": ("/console", shop | {"q": f"{WORDS[200][:4]}*"}, hit),
+        "Search: a model and a month": ("/console", month | {"q": WORDS[11]}, hit),
+        "Threads: every project": ("/console", {}, listed),
+        "Threads: one user": ("/console", shop | {"user": "customer7"}, listed),
+        "Threads: a model and a month": ("/console", month, listed),
+        "Usage: a year": ("/console/usage", {"since": _days_ago(365)}, MODELS[0]),
+        "Transcript: 1,000 turns": (f"/console/threads/{long_thread}", {}, "1,000 turns"),
+        "GET /responses": ("/v1/responses", {}, '"has_more":true'),
     }
 
 
-async def milliseconds(call: Callable[[], Awaitable[object]]) -> float:
-    started = time.perf_counter()
-    await call()
-    return (time.perf_counter() - started) * 1000
+async def _through_http(origin: str) -> list[list[str]]:
+    headers, cookies = {"authorization": f"Bearer {archive.ADMIN_KEY}"}, aiohttp.CookieJar(unsafe=True)
+    async with aiohttp.ClientSession(origin, headers=headers, cookie_jar=cookies, raise_for_status=True) as session:
+
+        async def fetch(path: str, query: dict[str, str], expected: str, method: str = "GET") -> str:
+            async with session.request(method, path, params=query) as reply:
+                require(expected in (text := await reply.text()), f"{path} lacks {expected!r}")
+                return text
+
+        async def ids(path: str, **query: str) -> list[str]:
+            return [entry["id"] for entry in msgspec.json.decode(await fetch(path, query, '"id"'))["data"]]
+
+        await session.post("/console/sign-in", data={"key": archive.ADMIN_KEY})
+        [long_thread] = await ids("/audit/threads", user=archive.LONG_THREAD_USER)
+        rows = [[name, *await _timed(partial(fetch, *page))] for name, page in _pages(long_thread).items()]
+
+        started, tail = perf_counter(), b""
+        async with session.get("/audit/export", timeout=aiohttp.ClientTimeout(sock_read=60)) as reply:
+            async for piece in reply.content.iter_any():
+                tail = (tail + piece)[-200:]
+        rows.append(["GET /audit/export", *_export_rate(tail, started)])
+
+        newest = await ids("/v1/responses")
+        return [
+            *rows,
+            ["DELETE", *await _timed(lambda: fetch(f"/v1/responses/{newest.pop()}", {}, '"deleted":true', "DELETE"))],
+        ]
 
 
-async def no_rebuild(*arguments: object) -> NoReturn:
-    raise NotImplementedError
+def _through_commands(database_url: str) -> list[list[str]]:
+    """Each time includes the command's start."""
+
+    def last_output(*arguments: str) -> bytes:
+        command, tail = [sys.executable, "-m", "app", *arguments], b""
+        settings = os.environ | {"SMRITI_DATABASE_URL": database_url}
+        with subprocess.Popen(command, cwd=launch.PROJECT_ROOT, env=settings, stdout=subprocess.PIPE) as process:
+            while piece := process.stdout.read(2**20):
+                tail = (tail + piece)[-200:]
+        require(process.returncode == 0 and tail, f"`smriti {arguments[0]}` failed")
+        return tail
+
+    rows = []
+    for arguments in (["search", WORDS[0]], ["usage"]):
+        started = perf_counter()
+        last_output(*arguments)
+        rows.append([f"smriti {arguments[0]}", f"{1000 * (perf_counter() - started):.0f} ms", "-"])
+    started = perf_counter()
+    return [*rows, ["smriti export", *_export_rate(last_output("export"), started)]]
 
 
-async def measure(url: str, responses: int) -> None:
-    async with open_database(url) as database:
-        gc.freeze()  # as the gateway does
-        store, started = Store(database), time.perf_counter()
-        long_thread = await seed(store, responses)
-        print(f"{responses:,} responses, written and indexed in {time.perf_counter() - started:.0f} s\n", flush=True)
-        audit = Audit(store, no_rebuild)
-        print("| Case | Median ms | Slowest ms |\n|---|---|---|")
-        for name, call in cases(audit, long_thread).items():
-            times = [await milliseconds(call) for _ in range(REPEATS)]
-            print(f"| {name} | {statistics.median(times):.1f} | {max(times):.1f} |", flush=True)
-        await time_export(audit)
+async def _timed(call: Callable[[], Awaitable[object]]) -> list[str]:
+    times = []
+    for _ in range(REPEATS):
+        started = perf_counter()
+        await call()
+        times.append(1000 * (perf_counter() - started))
+    return [f"{median(times):.0f} ms", f"{max(times):.0f} ms"]
 
 
-async def time_export(audit: Audit) -> None:
-    pages: list[int] = []
-    started, cpu_before = time.perf_counter(), time.process_time()
-    async for _ in audit.export(ADMIN, "jsonl", Filters(), progress=pages.append):
-        if sum(pages) >= EXPORT_SAMPLE:
-            break
-    count, seconds, cpu = sum(pages), time.perf_counter() - started, time.process_time() - cpu_before
-    print(f"\nExport of {count:,}: {count / seconds:,.0f} responses a second, {cpu / count * 1e6:.0f} µs of CPU each")
+def _export_rate(tail: bytes, started: float) -> list[str]:
+    turns = msgspec.json.decode(tail.splitlines()[-1])["turns"]
+    return [f"{turns / (perf_counter() - started):,.0f} a second, for {turns:,}", "-"]
 
 
-@contextlib.contextmanager
-def temporary_database(postgres: bool) -> Iterator[str]:
-    if not postgres:
-        with tempfile.TemporaryDirectory(prefix="smriti-bench-") as folder:
-            yield f"sqlite:///{folder}/smriti.db"
-        return
-    from tests.support.databases import PostgresServer, postgres_programs
-
-    server = PostgresServer(postgres_programs())
-    try:
-        yield server.new_database().url
-    finally:
-        server.remove()
-
-
-def main(
-    responses: Annotated[int, typer.Option(min=2000, max=2_000_000)] = 100_000,
-    postgres: Annotated[bool, typer.Option("--postgres", help="Start a PostgreSQL server and use that.")] = False,
-) -> None:
-    with temporary_database(postgres) as url:
-        asyncio.run(measure(url, responses))
-
-
-if __name__ == "__main__":
-    typer.run(main)
+def _days_ago(days: int) -> str:
+    return (date.today() - timedelta(days)).isoformat()

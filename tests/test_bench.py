@@ -28,6 +28,7 @@ def tables() -> dict[str, str]:
         "compare": [f"--upstream-port={launch.free_port()}", *(f"--only={name}" for name in WORKLOADS)],
         "wide": ["wide"],
         "scale": ["scale"],
+        "audit": ["audit"],
     }
 
     def table(arguments: list[str]) -> str:
@@ -59,6 +60,12 @@ def test_wide_measures_every_case_at_both_sizes(tables: dict[str, str]) -> None:
 
 def test_scale_measures_times_and_memory(tables: dict[str, str]) -> None:
     assert [figure.split()[1] for _, figure in rows_of(tables["scale"])] == ["s", "s", "MB", "MB", "MB", "ms", "ms"]
+
+
+def test_audit_measures_pages_and_whole_exports(tables: dict[str, str]) -> None:
+    figures = dict(rows_of(tables["audit"]).keys())
+    assert figures["Transcript: 1,000 turns"].endswith(" ms")
+    assert [figures[name].split()[-1] for name in ("smriti export", "GET /audit/export")] == ["2,000", "2,000"]
 
 
 def test_a_lost_tool_result_or_image_changes_the_answer() -> None:
