@@ -1,7 +1,6 @@
 """Composes the gateway. Each worker builds its own from the environment; they share only the database."""
 
 import asyncio
-import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -16,6 +15,7 @@ from app.chat.service import Chat
 from app.console.routes import console_route
 from app.console.sessions import Sessions
 from app.console.visit import Console
+from app.garbage import collect_less_often
 from app.responses.background import Jobs
 from app.responses.conversations import Conversations
 from app.responses.generation import Backend
@@ -28,8 +28,6 @@ from app.store.store import open_store
 from app.tools.toolkit import open_toolkit
 
 FAREWELL_SECONDS = 3
-# With the usual 700, the objects of open calls are walked again and again, though counting frees nearly all of them.
-OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def create_app() -> Router:
@@ -61,8 +59,7 @@ def create_app() -> Router:
                 strict=settings.strict,
             )
             sessions = Sessions(gateway.audit, store.keys, settings.require_sarvam_key())
-            gc.freeze()  # what start-up built lives for good, so collections need not walk it
-            gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+            collect_less_often()
             yield {"gateway": gateway, "console": Console(gateway.audit, catalog, sessions)}
             # Uvicorn cancels the calls that outlast the drain, and does not wait for them to tell their clients.
             if cut_short := [task for task in asyncio.all_tasks() if task.cancelling()]:

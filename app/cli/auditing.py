@@ -58,6 +58,7 @@ def filters_of(
 def with_audit(work: Callable[[Audit, Caller, Store], Awaitable[T]]) -> T:
     """Whoever can open the database can read all of it, so the commands act as an admin."""
     from app.audit.service import Audit
+    from app.garbage import collect_less_often
     from app.protocol.codec import Json
     from app.protocol.request import Options
     from app.protocol.response import Chain
@@ -80,6 +81,7 @@ def with_audit(work: Callable[[Audit, Caller, Store], Awaitable[T]]) -> T:
     async def opened() -> T:
         async with open_database(settings.database_url) as database:
             store = Store(database)
+            collect_less_often()
             return await work(Audit(store, rebuild), Caller("default", operator(), "admin"), store)
 
     return run(opened())
