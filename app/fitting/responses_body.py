@@ -34,6 +34,8 @@ def fit_options(
         "reasoning": thinking.tier and {"effort": thinking.tier},
         "text": text_format and {"format": text_format},
     }
+    if options.tools and not options.parallel_tool_calls and "one_call_a_turn" in model.responses.lacks:
+        adjustments.field("parallel_tool_calls", "ignored")
     if LOGPROBS in options.include:
         if "logprobs" in model.responses.lacks:
             raise unsupported("include", f"logprobs on {model.id}", "Remove it, or use a model that gives them.")

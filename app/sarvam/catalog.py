@@ -18,7 +18,7 @@ from app.settings import Config
 FIREWORKS = "accounts/fireworks/"
 
 Tier = Literal["none", "minimal", "low", "medium", "high", "max"]
-Feature = Literal["logprobs", "top_k", "min_p", "prompt_cache_key", "developer_role"]
+Feature = Literal["logprobs", "top_k", "min_p", "prompt_cache_key", "developer_role", "one_call_a_turn"]
 _Positive = Annotated[int, Meta(ge=1)]
 
 

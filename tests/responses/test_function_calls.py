@@ -166,3 +166,12 @@ def test_a_withheld_trace_is_replayed_with_its_call_but_never_shown(client, http
 
     assert heard(sarvam)[1:3] == ["reasoning: Private.", 'call c1: weather({"city":"Pune"})']
     assert "Private." not in http.get("/responses").text + http.get(f"/responses/{second.id}/input_items").text
+
+
+@pytest.mark.parametrize(("model", "note"), [("sarvam-105b", "parallel_tool_calls=ignored"), (MODEL, None)])
+def test_a_model_that_may_make_several_calls_anyway_is_reported(http, model, note):
+    reply = http.post(
+        "/responses", json={"model": model, "input": "hi", "tools": [WEATHER], "parallel_tool_calls": False}
+    )
+
+    assert (reply.status_code, reply.headers.get("x-smriti-adjusted")) == (200, note)
