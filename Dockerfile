@@ -10,6 +10,7 @@ RUN useradd --system --uid 10001 smriti && install -d -o smriti -m 700 /data
 COPY --from=build /opt/smriti /opt/smriti
 ENV PATH=/opt/smriti/bin:$PATH SMRITI_DATABASE_URL=sqlite:////data/smriti.db
 USER smriti
+VOLUME /data
 WORKDIR /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=8s --start-period=20s \

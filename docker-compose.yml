@@ -13,7 +13,7 @@ services:
       PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}
     ports:
       - ${SMRITI_PUBLISH:-127.0.0.1:8000}:8000
-    stop_grace_period: 60s  # open calls get 25 s to finish, and then background responses do
+    stop_grace_period: 75s  # open calls get 25 s to finish, and then background responses do
     depends_on:
       database:
         condition: service_healthy

@@ -27,10 +27,8 @@ class JsonFormatter(logging.Formatter):
 
 
 def _is_worth_telling(record: logging.LogRecord) -> bool:
-    """Uvicorn calls these faults, but Smriti breaks a failed stream and declines an upgrade on purpose."""
-    return not str(record.msg).startswith(
-        ("ASGI callable returned without", "Unsupported upgrade", "No supported WebSocket")
-    )
+    """Uvicorn calls this a fault, but Smriti breaks a failed stream on purpose."""
+    return not str(record.msg).startswith("ASGI callable returned without")
 
 
 def logging_config(level: str) -> dict[str, Any]:

@@ -1,13 +1,20 @@
 """Composes the gateway. Each worker builds its own from the environment; they share only the database."""
 
 import asyncio
+import gc
+import multiprocessing
+import os
+import signal
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from multiprocessing.process import BaseProcess
 
 from starlette.routing import Router
 
 from app.api.admission import Admission
 from app.api.auth import Authenticator
+from app.api.connection import Connection
 from app.api.gateway import Gateway
 from app.api.routes import routes
 from app.audit.service import Audit
@@ -15,7 +22,6 @@ from app.chat.service import Chat
 from app.console.routes import console_route
 from app.console.sessions import Sessions
 from app.console.visit import Console
-from app.garbage import collect_less_often
 from app.responses.background import Jobs
 from app.responses.conversations import Conversations
 from app.responses.generation import Backend
@@ -34,6 +40,7 @@ def create_app() -> Router:
     settings = Settings.load()
     config = settings.read_config()
     catalog = Catalog(config)
+    _stop_with_supervisor()
 
     def days_kept(project: str) -> int | None:
         return config.project(project).retention_days or settings.retention_days
@@ -59,10 +66,22 @@ def create_app() -> Router:
                 strict=settings.strict,
             )
             sessions = Sessions(gateway.audit, store.keys, settings.require_sarvam_key())
-            collect_less_often()
+            gc.freeze()  # what start-up built lives for good, so collections need not walk it
             yield {"gateway": gateway, "console": Console(gateway.audit, catalog, sessions)}
             # Uvicorn cancels the calls that outlast the drain, and does not wait for them to tell their clients.
             if cut_short := [task for task in asyncio.all_tasks() if task.cancelling()]:
                 await asyncio.wait(cut_short, timeout=FAREWELL_SECONDS)
+                Connection.break_all()  # a client that has stopped reading would hold the process for good
 
     return Router([console_route(), *routes()], lifespan=lifespan)
+
+
+def _stop_with_supervisor() -> None:
+    """Workers that outlived a killed supervisor would keep the port from the next one."""
+
+    def wait_and_stop(supervisor: BaseProcess) -> None:
+        supervisor.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if supervisor := multiprocessing.parent_process():
+        threading.Thread(target=wait_and_stop, args=[supervisor], daemon=True).start()

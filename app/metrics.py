@@ -16,6 +16,9 @@ _requests = prometheus.Histogram(
 _calls = prometheus.Histogram(
     "smriti_sarvam_call_seconds", "Calls to Sarvam.", ["model", "status"], buckets=_SECONDS, registry=_registry
 )
+failed_responses = prometheus.Counter(
+    "smriti_failed_responses", "Responses that failed after their id was sent.", ["status"], registry=_registry
+)
 
 # Looking a series up costs more than adding to it.
 requests = functools.cache(_requests.labels)

@@ -18,6 +18,17 @@ def record_request(method: str, route: str, status: int, code: str | None, secon
     """By the route's pattern, never the path: that is the client's text."""
     method = method if method in _METHODS else "other"
     metrics.requests(method, route, status).observe(seconds)
-    if log.isEnabledFor(level := logging.WARNING if status >= 500 else logging.INFO):
+    if log.isEnabledFor(level := _level_of(status)):
         facts = {"method": method, "route": route, "status": status, "code": code, "seconds": round(seconds, 4)}
         log.log(level, "request", extra={"facts": facts})
+
+
+def record_failed_response(response_id: str, status: int, code: str) -> None:
+    """For a stream or a background response, whose request has had its 200. `status` is what a plain call would get."""
+    metrics.failed_responses.labels(status).inc()
+    facts = {"response_id": response_id, "status": status, "code": code}
+    log.log(_level_of(status), "response failed", extra={"facts": facts})
+
+
+def _level_of(status: int) -> int:
+    return logging.WARNING if status >= 500 else logging.INFO

@@ -1,6 +1,8 @@
 """What the operator sets: environment variables, `.env`, and the TOML file that `SMRITI_CONFIG` names."""
 
 import base64
+import difflib
+import os
 import re
 import tomllib
 from collections import Counter
@@ -9,7 +11,17 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 import platformdirs
-from pydantic import AnyHttpUrl, Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from dotenv import dotenv_values
+from pydantic import (
+    AnyHttpUrl,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from yarl import URL
 
@@ -127,6 +139,26 @@ class Settings(BaseSettings):
     drain_seconds: PositiveInt = 25
     upstream_retries: NonNegativeInt = 3
     retention_days: int | None = Field(default=None, ge=1, le=MAX_RETENTION_DAYS)
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _in_any_case(cls, level: str) -> str:
+        return level.strip().lower()
+
+    @field_validator("sarvam_base_url")
+    @classmethod
+    def _without_a_user(cls, url: AnyHttpUrl) -> AnyHttpUrl:
+        if url.username or url.password:
+            raise ValueError("it cannot hold a user name, as Sarvam is called with SARVAM_API_KEY")
+        return url
+
+    @classmethod
+    def likely_typos(cls) -> dict[str, str]:
+        """Unread variables, each with the setting that it resembles. Others may be Docker's or a script's."""
+        known = [_variable(name) for name in cls.model_fields]
+        given = {name.upper() for name in (*os.environ, *dotenv_values(".env", encoding=TEXT_ENCODING))}
+        unread = sorted(name for name in given.difference(known) if name.startswith("SMRITI_"))
+        return {name: close[0] for name in unread if (close := difflib.get_close_matches(name, known, 1, 0.85))}
 
     @classmethod
     def load(cls) -> Self:

@@ -116,7 +116,7 @@ def measure_audit(
     quick: Quick = False,
     database_url: DatabaseUrl = None,
 ) -> None:
-    """Time search, lists, usage, a transcript, export and DELETE on a year of stored conversations.
+    """Time search, lists, usage, a transcript, export, import and erasure on a year of stored conversations.
 
     A page's figure is the median of seven loads. A database must be empty, or one that this command filled.
     """

@@ -16,7 +16,6 @@ from app.store.records import StoredCall, StoredTurn, Thread
 from app.store.store import Store
 
 DAY = 86_400
-ADMIN_KEY = "the-benchmarks-admin-key"
 LONG_THREAD_TURNS = 1000
 LONG_THREAD_USER = "talkative"
 THREADS_A_BATCH = 1000
@@ -49,16 +48,19 @@ def _thread(number: int, at: int, length: int, user: str) -> importing.WholeThre
     return importing.WholeThread(Thread(project, ids[0], at, at + length), turns)
 
 
+def admin_key(responses: int) -> str:
+    """It also marks a database as filled with that many."""
+    return f"the-benchmarks-key-to-{responses}"
+
+
 async def fill(url: str, responses: int) -> None:
-    """Threads of five turns, and a long one. A database that an earlier run filled is used as it is."""
+    """Threads of five turns, and a long one. A database that an earlier run filled with as many is used as it is."""
     async with open_database(url) as database:
         store = Store(database)
-        if await store.keys.caller_of(digest_of(ADMIN_KEY)):
+        if await store.keys.caller_of(digest_of(admin_key(responses))):
             return
         if await database.read(finding.projects):
-            raise SystemExit(
-                "This database is in use. The benchmark adds a key and deletes turns, so name an empty one."
-            )
+            raise SystemExit("This database holds other data. The benchmark deletes turns, so name an empty one.")
         count, start = (responses - LONG_THREAD_TURNS) // 5, int(time.time()) - 365 * DAY
         threads = itertools.chain(
             (_thread(n, start + n * 364 * DAY // count, 5, f"customer{n % 5000}") for n in range(count)),
@@ -72,4 +74,4 @@ async def fill(url: str, responses: int) -> None:
         gc.enable()
         if not url.startswith("sqlite"):  # as autovacuum would have, long ago
             await database.read(lambda connection: connection.exec_driver_sql("VACUUM ANALYZE").close())
-        await store.keys.add(ADMIN_KEY, PROJECTS[0], "admin")
+        await store.keys.add(admin_key(responses), PROJECTS[0], "admin")

@@ -6,7 +6,10 @@ import sys
 from collections.abc import Awaitable, Callable
 from datetime import date, timedelta
 from functools import partial
+from pathlib import Path
+from random import randrange
 from statistics import median
+from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import aiohttp
@@ -20,14 +23,15 @@ from bench.gateway import Gateway
 
 COLUMNS = ["Case", "Figure", "Slowest"]
 REPEATS = 7
+TAIL_BYTES = 200  # enough for the closing line of an export
 
 
 def measure(responses: int, direct: Gateway, database_url: str) -> list[list[str]]:
     print(f"Writing and indexing {responses:,} responses", file=sys.stderr)
     uvloop.run(archive.fill(database_url, responses))
-    rows = [COLUMNS, *_through_commands(database_url)]
     with launch.smriti(direct, database_url) as smriti:
-        return rows + uvloop.run(_through_http(smriti.url.removesuffix("/v1")))
+        rows = uvloop.run(_through_http(smriti.url.removesuffix("/v1"), archive.admin_key(responses)))
+    return [COLUMNS, *rows, *_through_commands(database_url)]
 
 
 def _pages(long_thread: str) -> dict[str, tuple[str, dict[str, str], str]]:
@@ -50,8 +54,8 @@ def _pages(long_thread: str) -> dict[str, tuple[str, dict[str, str], str]]:
     }
 
 
-async def _through_http(origin: str) -> list[list[str]]:
-    headers, cookies = {"authorization": f"Bearer {archive.ADMIN_KEY}"}, aiohttp.CookieJar(unsafe=True)
+async def _through_http(origin: str, key: str) -> list[list[str]]:
+    headers, cookies = {"authorization": f"Bearer {key}"}, aiohttp.CookieJar(unsafe=True)
     async with aiohttp.ClientSession(origin, headers=headers, cookie_jar=cookies, raise_for_status=True) as session:
 
         async def fetch(path: str, query: dict[str, str], expected: str, method: str = "GET") -> str:
@@ -62,15 +66,15 @@ async def _through_http(origin: str) -> list[list[str]]:
         async def ids(path: str, **query: str) -> list[str]:
             return [entry["id"] for entry in msgspec.json.decode(await fetch(path, query, '"id"'))["data"]]
 
-        await session.post("/console/sign-in", data={"key": archive.ADMIN_KEY})
+        await session.post("/console/sign-in", data={"key": key})
         [long_thread] = await ids("/audit/threads", user=archive.LONG_THREAD_USER)
         rows = [[name, *await _timed(partial(fetch, *page))] for name, page in _pages(long_thread).items()]
 
         started, tail = perf_counter(), b""
         async with session.get("/audit/export", timeout=aiohttp.ClientTimeout(sock_read=60)) as reply:
             async for piece in reply.content.iter_any():
-                tail = (tail + piece)[-200:]
-        rows.append(["GET /audit/export", *_export_rate(tail, started)])
+                tail = (tail + piece)[-TAIL_BYTES:]
+        rows.append(["GET /audit/export", *_rate(tail, started)])
 
         newest = await ids("/v1/responses")
         return [
@@ -81,23 +85,31 @@ async def _through_http(origin: str) -> list[list[str]]:
 
 def _through_commands(database_url: str) -> list[list[str]]:
     """Each time includes the command's start."""
-
-    def last_output(*arguments: str) -> bytes:
-        command, tail = [sys.executable, "-m", "app", *arguments], b""
-        settings = os.environ | {"SMRITI_DATABASE_URL": database_url}
-        with subprocess.Popen(command, cwd=launch.PROJECT_ROOT, env=settings, stdout=subprocess.PIPE) as process:
-            while piece := process.stdout.read(2**20):
-                tail = (tail + piece)[-200:]
-        require(process.returncode == 0 and tail, f"`smriti {arguments[0]}` failed")
-        return tail
-
     rows = []
-    for arguments in (["search", WORDS[0]], ["usage"]):
+    for arguments in (["search", WORDS[0]], ["usage"], ["erase", "--yes", f"--user=customer{randrange(10, 200)}"]):
         started = perf_counter()
-        last_output(*arguments)
+        _run(database_url, *arguments)
         rows.append([f"smriti {arguments[0]}", f"{1000 * (perf_counter() - started):.0f} ms", "-"])
     started = perf_counter()
-    return [*rows, ["smriti export", *_export_rate(last_output("export"), started)]]
+    rows.append(["smriti export", *_rate(_run(database_url, "export"), started)])
+
+    with TemporaryDirectory(prefix="smriti-bench-") as folder:
+        month = Path(folder, "month.jsonl")
+        _run(database_url, "export", f"--since={_days_ago(30)}", f"--output={month}")
+        closing_line, started = month.read_bytes()[-TAIL_BYTES:], perf_counter()
+        _run(f"sqlite:///{folder}/new.db", "import", str(month))
+        return [*rows, ["smriti import, into SQLite", *_rate(closing_line, started)]]
+
+
+def _run(database_url: str, *arguments: str) -> bytes:
+    """Gives the end of the command's output."""
+    command, tail = [sys.executable, "-m", "app", *arguments], b""
+    settings = os.environ | {"SMRITI_DATABASE_URL": database_url}
+    with subprocess.Popen(command, cwd=launch.PROJECT_ROOT, env=settings, stdout=subprocess.PIPE) as process:
+        while piece := process.stdout.read(2**20):
+            tail = (tail + piece)[-TAIL_BYTES:]
+    require(process.returncode == 0, f"`smriti {arguments[0]}` failed")
+    return tail
 
 
 async def _timed(call: Callable[[], Awaitable[object]]) -> list[str]:
@@ -109,7 +121,7 @@ async def _timed(call: Callable[[], Awaitable[object]]) -> list[str]:
     return [f"{median(times):.0f} ms", f"{max(times):.0f} ms"]
 
 
-def _export_rate(tail: bytes, started: float) -> list[str]:
+def _rate(tail: bytes, started: float) -> list[str]:
     turns = msgspec.json.decode(tail.splitlines()[-1])["turns"]
     return [f"{turns / (perf_counter() - started):,.0f} a second, for {turns:,}", "-"]
 

@@ -41,6 +41,11 @@ async def warm_turn(client: Client, chain: Chain) -> Call:
     return partial(chain.turn, client)
 
 
+async def streamed_turn(client: Client, chain: Chain) -> Call:
+    history, link = "".join(chain.texts), {"previous_response_id": chain.ids[-1]}
+    return lambda: client.call(RESPONSES, [new_prompt()], history, store=True, stream=True, **link)
+
+
 async def input_items(client: Client, chain: Chain) -> Call:
     def is_right(page: Any) -> bool:
         return [item["content"][0]["text"] for item in page["data"]] == chain.texts[-2::-1][:PAGE]

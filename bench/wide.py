@@ -29,6 +29,7 @@ ON_A_CHAIN: dict[str, Callable[[Client, Chain], Awaitable[Call]]] = {
     "input_items of the last turn": cases.input_items,
     "GET the last turn": cases.retrieve,
     "List a page": cases.list_page,
+    "Turn in a chain, streamed": cases.streamed_turn,  # after the list, which expects only the chain
     DELETE: cases.delete,
 }
 BY_SIZE: dict[str, tuple[Callable[[Client, int], Awaitable[Call]], int, str]] = {

@@ -102,7 +102,7 @@ WORKLOADS: dict[str, Workload] = {
 
 
 async def _with_tools(client: Client, scale: Scale, rounds: int, at_a_time: int, tool_ms: int) -> Sample:
-    """One client, so that the added time holds no queueing. It includes the handshake and the listing of tools."""
+    """One client, so that the added time holds no queueing. The server is stateless, so its session can be kept."""
     server = {"type": "mcp", "server_label": "bench", "server_url": client.mcp_url, "require_approval": "never"}
 
     def call() -> Awaitable[Reply]:

@@ -15,7 +15,7 @@ LAYERS = [
     {"fitting"},
     {"sarvam", "store"},
     {"protocol", "settings", "observing"},
-    {"errors", "garbage", "logs", "metrics", "__init__"},
+    {"errors", "logs", "metrics", "__init__"},
 ]
 LIBRARY_OWNERS = {
     "sqlalchemy": {"store"},

@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import io
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import zstandard
@@ -14,6 +15,8 @@ from app.errors import InvalidRequest, TooLarge
 
 MAX_BODY_BYTES = 48 * 2**20  # above the largest body that Sarvam takes
 UPLOAD_SECONDS = 600
+
+_expander = ThreadPoolExecutor(1, "expander")  # one at a time, since a tiny body can swell to the limit
 
 
 async def read_body(request: Request, connection: Connection) -> bytes:
@@ -33,23 +36,30 @@ async def read_body(request: Request, connection: Connection) -> bytes:
     except TimeoutError:
         raise InvalidRequest(f"The request body took over {UPLOAD_SECONDS} s to arrive.", status=408) from None
     data = b"".join(chunks)
-    return data if encoding == "identity" else await asyncio.to_thread(_expand, data, encoding)
+    if encoding == "identity":
+        return data
+    if (expanded := await asyncio.get_running_loop().run_in_executor(_expander, _expand, data, encoding)) is None:
+        raise _too_large()
+    return expanded
 
 
-def _expand(data: bytes, encoding: str) -> bytes:
+def _expand(data: bytes, encoding: str) -> bytes | None:
+    """None if it is too large. An error's traceback would keep the bytes in memory."""
     try:
         if encoding == "gzip":
             expanded = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BODY_BYTES + 1)
         else:
-            expanded = (
-                zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True).read(MAX_BODY_BYTES + 1)
-            )
+            reader = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
+            expanded = reader.read(MAX_BODY_BYTES + 1)
     except (OSError, EOFError, zlib.error, zstandard.ZstdError):
         raise InvalidRequest(f"The request body is not valid {encoding} data.") from None
-    _check_size(len(expanded))
-    return expanded
+    return expanded if len(expanded) <= MAX_BODY_BYTES else None
 
 
 def _check_size(size: int) -> None:
     if size > MAX_BODY_BYTES:
-        raise TooLarge(f"The request body is over the limit of {MAX_BODY_BYTES // 2**20} MiB.")
+        raise _too_large()
+
+
+def _too_large() -> TooLarge:
+    return TooLarge(f"The request body is over the limit of {MAX_BODY_BYTES // 2**20} MiB.")

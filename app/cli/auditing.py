@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
@@ -58,7 +59,6 @@ def filters_of(
 def with_audit(work: Callable[[Audit, Caller, Store], Awaitable[T]]) -> T:
     """Whoever can open the database can read all of it, so the commands act as an admin."""
     from app.audit.service import Audit
-    from app.garbage import collect_less_often
     from app.protocol.codec import Json
     from app.protocol.request import Options
     from app.protocol.response import Chain
@@ -81,7 +81,7 @@ def with_audit(work: Callable[[Audit, Caller, Store], Awaitable[T]]) -> T:
     async def opened() -> T:
         async with open_database(settings.database_url) as database:
             store = Store(database)
-            collect_less_often()
+            gc.freeze()  # or a long export spends a quarter of its time walking what start-up built
             return await work(Audit(store, rebuild), Caller("default", operator(), "admin"), store)
 
     return run(opened())

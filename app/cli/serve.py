@@ -45,6 +45,8 @@ def serve(
         # Checked here so that a mistake is one clear line, not a traceback from each worker.
         settings = Settings.load()
         settings.require_sarvam_key()
+        for name, meant in Settings.likely_typos().items():
+            note(f"{name} is not a setting, and is ignored. Did you mean {meant}?")
         Catalog(settings.read_config())
         Egress(settings.allowed_hosts)
         location = with_database(_location)

@@ -6,7 +6,7 @@ from typing import Self
 from msgspec import Raw, structs
 
 from app.fitting.forms import as_responses_input
-from app.fitting.pairing import Layout
+from app.fitting.pairing import Layout, may_bear_on
 from app.fitting.repair import is_system, repaired, with_system_first
 from app.fitting.trimming import kept_before
 from app.protocol.adjustments import Adjustments
@@ -45,13 +45,15 @@ class History:
 
 @dataclass(frozen=True, slots=True)
 class _Settled:
-    """A history that nothing later can change. It ends after a turn's input, since an agent's output is a call."""
+    """A history that seldom changes. It ends after a turn's input, since an agent's output is a call."""
 
     model: Model
     turn_count: int = 0
     last_turn_id: str = ""
     history: History = field(default_factory=History)
     repairs: Adjustments = field(default_factory=Adjustments)
+    open_ids: set[str] = field(default_factory=set)
+    """Abandoned calls and approval requests. A late answer to one does change it."""
 
     @classmethod
     def of(cls, chain: Chain, model: Model) -> Self:
@@ -71,25 +73,28 @@ class _Settled:
         repairs = Adjustments()
         repairs.include(self.repairs)
         history = self.history.followed_by(layout.items(repairs), self.model, repairs).all_encoded()
-        return _Settled(self.model, len(turns), turns[-1].id, history, repairs)
+        return _Settled(self.model, len(turns), turns[-1].id, history, repairs, self.open_ids | layout.open_ids)
 
 
 def history_of(
     chain: Chain, new_input: list[Item], own_output: list[Item] | None, model: Model, adjustments: Adjustments
 ) -> History:
     """`own_output` is what the response has put out so far, or None before its first round."""
-    settled = _Settled.of(chain, model)
-    layout = Layout()
+    own_turn = Turn("", None, "in_progress", new_input, own_output or [])
+    settled, layout = _Settled.of(chain, model), Layout()
+    if may_bear_on([*settled.rest_of(chain.turns), own_turn], settled.open_ids):
+        settled = _Settled(model)
     if chain.turns:
         *older, head = settled.rest_of(chain.turns)
+        heads_output = structs.replace(head, input=[])
         layout.add_turns([*older, structs.replace(head, output=[])])
-        if layout.is_settled:
+        if not may_bear_on([heads_output, own_turn], layout.open_ids):
             settled = chain.memo[_Settled] = settled.extended(layout, chain.turns)
             layout = Layout()
-        layout.add_turns([structs.replace(head, input=[])])
+        layout.add_turns([heads_output])
     if own_output is None:
         layout.add_new(new_input, "input")
     else:  # the input was checked before the first round, and a call that it answers may have been erased since
-        layout.add_turns([Turn("", None, "in_progress", new_input, own_output)])
+        layout.add_turns([own_turn])
     adjustments.include(settled.repairs)
     return settled.history.followed_by(layout.items(adjustments), model, adjustments)

@@ -69,15 +69,15 @@ class _Round:
 class Layout:
     def __init__(self) -> None:
         self._entries: list[Item | _Round] = []
-        self._rounds: list[_Round] = []
         self._latest_round_of: dict[str, _Round] = {}  # some models reuse call ids, so only the latest counts
         self._approval_requests: dict[str, ApprovalRequest] = {}
         self._has_gap = False
 
     @property
-    def is_settled(self) -> bool:
-        """No call or approval waits for an answer, so later items can be laid out on their own."""
-        return not self._approval_requests and not any(any(each.waiting.values()) for each in self._rounds)
+    def open_ids(self) -> set[str]:
+        """Of the calls and approval requests that can still be answered."""
+        calls = (call_id for call_id, asked_in in self._latest_round_of.items() if asked_in.waiting[call_id])
+        return {*calls, *self._approval_requests}
 
     def add_turns(self, turns: list[Turn]) -> None:
         for turn in turns:
@@ -142,7 +142,6 @@ class Layout:
 
     def _new_round(self) -> _Round:
         self._entries.append(new := _Round())
-        self._rounds.append(new)
         return new
 
     def _skip_erased_turn(self) -> None:
@@ -155,6 +154,20 @@ def _outcome_of(run: ToolRun) -> str | list[Part]:
     if run.started and run.status != "completed":
         return INTERRUPTED
     return [Text(FAILED), *run.result] if run.failed else run.result
+
+
+def may_bear_on(turns: list[Turn], open_ids: set[str]) -> bool:
+    """Whether these turns may change a layout that comes before them. If not, they can be laid out on their own."""
+    return bool(open_ids) and any(
+        turn.status == "erased" or any(_answered_by(item) in open_ids for item in turn.input + turn.output)
+        for turn in turns
+    )
+
+
+def _answered_by(item: Item) -> str | None:
+    if type(item) is FunctionOutput:
+        return item.call_id
+    return item.approval_request_id if type(item) is Approval else None
 
 
 def paired_history(turns: list[Turn], new_input: list[Item], param: str, adjustments: Adjustments) -> list[Item]:

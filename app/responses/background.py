@@ -35,7 +35,7 @@ class Jobs:
         finally:
             for task in (tasks := [watcher, *self._tasks.values()]):
                 task.cancel()
-            await asyncio.wait(tasks)
+            await asyncio.wait(tasks, timeout=CANCEL_WAIT_SECONDS)
 
     async def start(self, generation: Generation) -> Response:
         """Returns once the job is on record."""

@@ -5,6 +5,7 @@ import contextlib
 from dataclasses import dataclass
 
 from app.errors import HUNG_UP, ApiError, as_api_error
+from app.observing import record_failed_response
 from app.protocol.adjustments import Adjustments
 from app.protocol.ids import ItemIds
 from app.protocol.items import ApprovalRequest
@@ -66,6 +67,8 @@ class Generation:
         if error and not (self.journal.has_checkpoint and (stream or response.options.background)):
             stored_id = {STORED_ID_HEADER: response.id} if self.journal.is_stored else {}
             raise error.with_headers(stored_id | (NO_RETRY if rounds.has_run_tools else {}))  # or tools would run twice
+        if error:
+            record_failed_response(response.id, error.status, error.code)
         if stream:
             await stream.end(response)
         return response

@@ -38,6 +38,8 @@ class Responses:
         for index, item in enumerate(request.input):
             if type(item) is Message:
                 require_readable(item.parts, model, f"input[{index}].content")
+        if options.store and self._store.database.is_down:  # or Sarvam would be paid for an answer that is then lost
+            await self._store.check()
         response = Response(new_id("resp_"), int(time.time()), options)
         ids = ItemIds(response.id)
         chain = await self._chain_to_continue(caller, options) or Chain(response.id, [])

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
 import urllib.request
@@ -148,7 +149,7 @@ class Sarvam:
             return self._catalog.unavailable(call.requested_model, reason)
         error = fault.as_error()
         if retry_after is not None:
-            error.headers["retry-after"] = f"{retry_after:.0f}"
+            error.headers["retry-after"] = str(math.ceil(retry_after))
         if error.status >= 500 or fault.out_of_funds:  # Sarvam's words are not logged: they may quote the prompt
             log.warning(
                 "Sarvam answered %d (%s, %s, request %s)", fault.status, error.code, call.model.id, call.request_id
@@ -170,11 +171,16 @@ def broke_off() -> UpstreamError:
 
 
 def _seconds(retry_after: str | None) -> float | None:
-    return float(retry_after) if retry_after and retry_after.replace(".", "", 1).isdecimal() else None
+    return (
+        float(retry_after)
+        if retry_after and retry_after.replace(".", "", 1).isdecimal() and len(retry_after) < 16
+        else None
+    )
 
 
 def _proxy_for(url: URL) -> str | None:
     """Read once: aiohttp's `trust_env` would look at the environment, on a thread, for every call."""
     if url.host in ("127.0.0.1", "::1", "localhost") or urllib.request.proxy_bypass(url.host or ""):
         return None
-    return urllib.request.getproxies().get(url.scheme)
+    proxy = urllib.request.getproxies().get(url.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy  # as curl reads it

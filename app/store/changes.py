@@ -22,7 +22,7 @@ from app.protocol.request import Options
 from app.protocol.response import RUNNING
 from app.protocol.usage import Caller, CallRecord
 from app.store.leases import lease_end
-from app.store.lists import is_among_parameter
+from app.store.lists import has_key
 from app.store.schema import approvals, blobs, calls, contents, events, threads, turns
 
 Row = dict[str, Any]
@@ -106,12 +106,7 @@ _ADD_CALLS = {
 _UPDATE_TURNS, _UPDATE_THREADS = turns.update().where(is_row(turns)), threads.update().where(is_row(threads))
 # A turn that was under way when its thread was erased opens the thread again, so that it is listed and can expire.
 _TOUCH_THREADS = _UPDATE_THREADS.values(erased=threads.c.erased & threads.c.id.like(sa.literal_column("'conv%'")))
-_LOCK_TURNS = (
-    sa.select(turns.c.id, turns.c.status)
-    .where(turns.c.project.in_(sa.bindparam("projects")), is_among_parameter(turns.c.id, "ids"))
-    .order_by(turns.c.id)
-    .with_for_update()
-)
+_LOCK_TURNS = sa.select(turns.c.id, turns.c.status).where(has_key(turns.c.id)).order_by(turns.c.id).with_for_update()
 # The shared lock keeps an erasure from taking a blob that this transaction is about to rely on.
 _HOLD_BLOBS = (
     sa.select(blobs.c.digest)
@@ -150,7 +145,7 @@ def _advance_turns(connection: sa.Connection, changes: list[Change]) -> dict[str
     """Returns the status of those that are no longer in progress. A final state stays final; erased stays erased."""
     if not changes:
         return {}
-    wanted = {"projects": list({change.project for change in changes}), "ids": [change.turn_id for change in changes]}
+    wanted = {"projects": [change.project for change in changes], "ids": [change.turn_id for change in changes]}
     statuses = {row.id: row.status for row in connection.execute(_LOCK_TURNS, wanted)}
     closed = {turn_id: statuses.get(turn_id) for turn_id in wanted["ids"] if statuses.get(turn_id) not in RUNNING}
     rows = []

@@ -13,13 +13,16 @@ from app.errors import StoreError
 P = ParamSpec("P")
 T = TypeVar("T")
 Query = Callable[[sa.Connection], T]
-Mode = Literal["look_up", "read", "write"]
+Mode = Literal["look_up", "read", "write", "migrate"]
 
 log = logging.getLogger(__name__)
 
 
 class Outage(StoreError):
     """The database itself is out of reach, as opposed to refusing one statement."""
+
+    def __init__(self) -> None:
+        super().__init__("The gateway's database is unavailable. Try again shortly.")
 
 
 class Duplicate(StoreError):
@@ -30,6 +33,8 @@ class Database(ABC):
     description: str
     """Where the data is, without any password."""
     errors: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError, OSError)
+    is_down = False
+    """Whether the last operation met an outage."""
 
     async def look_up(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """A read of one thing by its key: so short that other calls may be left to wait for it."""
@@ -42,15 +47,22 @@ class Database(ABC):
         """Run `query` in one transaction, and return once that is durable."""
         return await self._guarded(lambda connection: query(connection, *args, **kwargs), "write")
 
+    async def migrate(self, query: Query[None]) -> None:
+        """A write that may take, or wait for another worker's, any length of time."""
+        await self._guarded(query, "migrate")
+
     async def _guarded(self, query: Query[T], mode: Mode) -> T:
         try:
-            return await self._run(query, mode)
+            result = await self._run(query, mode)
         except self.errors as error:
             log.warning("Database error: %s", reason(error))
             if isinstance(error, sa.exc.DBAPIError) and not _is_outage(error):
                 refusal = Duplicate if isinstance(error, sa.exc.IntegrityError) else StoreError
                 raise refusal("The gateway's database refused the operation.") from error
-            raise Outage("The gateway's database is unavailable. Try again shortly.") from error
+            self.is_down = True
+            raise Outage from error
+        self.is_down = False
+        return result
 
     @abstractmethod
     async def _run(self, query: Query[T], mode: Mode) -> T: ...

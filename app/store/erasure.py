@@ -11,7 +11,7 @@ from app.protocol.codec import encode
 from app.store.changes import is_row
 from app.store.contents import by_turn, input_of, output_of
 from app.store.indexing import unindex
-from app.store.lists import is_among
+from app.store.lists import is_among, is_in_project
 from app.store.schema import blobs, calls, contents, events, threads, turns
 
 _THREADS_AT_ONCE = 100
@@ -52,7 +52,7 @@ def scrub_contents(connection: sa.Connection, turn_ids: list[str]) -> None:
 
 
 def erase_turns(connection: sa.Connection, project: str, turn_ids: list[str]) -> Erased:
-    return _erase_where(connection, project, is_among(turns.c.id, turn_ids) & (turns.c.project == project))
+    return _erase_where(connection, project, is_in_project(turns.c.id, project, turn_ids))
 
 
 def erase_response(connection: sa.Connection, project: str, response_id: str) -> Erased:
@@ -61,7 +61,7 @@ def erase_response(connection: sa.Connection, project: str, response_id: str) ->
 
 
 def erase_threads(connection: sa.Connection, project: str, thread_ids: list[str]) -> Erased:
-    these = (threads.c.project == project) & is_among(threads.c.id, thread_ids)
+    these = is_in_project(threads.c.id, project, thread_ids)
     own_ids = list(connection.scalars(sa.select(threads.c.id).where(these)))
     erased = _erase_where(connection, project, is_among(turns.c.thread_id, own_ids))
     connection.execute(threads.update().where(these).values(erased=True))
@@ -124,7 +124,7 @@ def _erase_where(connection: sa.Connection, project: str, which: sa.ColumnElemen
         batch = found[start : start + _TURNS_AT_ONCE]
         ids = [turn.id for turn in batch]
         _forget_payloads(connection, project, ids)
-        connection.execute(turns.update().where(turns.c.project == project, is_among(turns.c.id, ids)).values(stub))
+        connection.execute(turns.update().where(is_in_project(turns.c.id, project, ids)).values(stub))
         _erase_unused_blobs(
             connection, list({d for turn in batch for d in (turn.instructions_blob, turn.tools_blob) if d})
         )
@@ -136,9 +136,7 @@ def _erase_where(connection: sa.Connection, project: str, which: sa.ColumnElemen
 def _forget_payloads(connection: sa.Connection, project: str, turn_ids: list[str]) -> None:
     unindex(connection, project, turn_ids)
     scrub_contents(connection, turn_ids)
-    connection.execute(
-        calls.update().where(calls.c.project == project, is_among(calls.c.reply_id, turn_ids)).values(body_hash=None)
-    )
+    connection.execute(calls.update().where(is_in_project(calls.c.reply_id, project, turn_ids)).values(body_hash=None))
 
 
 def _count_erasure(connection: sa.Connection, project: str, thread_ids: set[str]) -> None:

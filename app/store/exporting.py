@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from app.protocol.items import ApprovalRequest
 from app.store import stored_turns
 from app.store.finding import THREADS, as_threads
-from app.store.lists import is_among
+from app.store.lists import has_key, is_among
 from app.store.records import EventRun, StoredTurn, Thread, UnstoredCall
 from app.store.schema import approvals, calls, events, threads, turns
 
@@ -25,9 +25,7 @@ def turns_after(connection: sa.Connection, thread_ids: list[str], after: tuple[s
     unread = [thread_id for thread_id in thread_ids if thread_id >= after[0]]
     query = stored_turns.KEYS_AND_SIZES.where(is_among(turns.c.thread_id, unread), sa.tuple_(*order) > after)
     rows = stored_turns.one_batch(connection.execute(query.order_by(*order).limit(PAGE_ROWS)).all())
-    found = stored_turns.load(
-        connection, stored_turns.with_keys((row.project, row.id) for row in rows), with_blobs=True
-    )
+    found = stored_turns.load(connection, has_key(turns.c.id, [(row.project, row.id) for row in rows]), with_blobs=True)
     _add_events(connection, found)
     _add_used_approvals(connection, found)
     return sorted(found, key=lambda turn: turn.thread_id)

@@ -11,7 +11,7 @@ from app.protocol.codec import Json
 from app.store import stored_turns
 from app.store.contents import AnyRow
 from app.store.indexing import places_between
-from app.store.lists import is_among
+from app.store.lists import has_key, is_among
 from app.store.records import Page, StoredTurn, Thread, is_stored_id
 from app.store.schema import contents, daily_usage, is_unindexed, keys, threads, turns
 from app.store.terms import Search
@@ -88,7 +88,7 @@ def active_threads(
 def matching_turns(connection: sa.Connection, search: Search, before: int | None, limit: int) -> Page[StoredTurn]:
     matches = _matches(connection, search, before, limit + 1)
     shown = matches[:limit]
-    found = stored_turns.load(connection, stored_turns.with_keys((match.project, match.id) for match in shown))
+    found = stored_turns.load(connection, has_key(turns.c.id, [(match.project, match.id) for match in shown]))
     return Page(found[::-1], str(shown[-1].place) if len(matches) > limit else None)
 
 
@@ -104,7 +104,7 @@ def matching_threads(connection: sa.Connection, search: Search, before: int | No
         if len(newest) > limit:
             break
     order = {match.thread_id: rank for rank, match in enumerate(newest[:limit])}
-    query = THREADS.where(threads.c.project.in_({match.project for match in newest}), is_among(threads.c.id, order))
+    query = THREADS.where(has_key(threads.c.id, ((match.project, match.thread_id) for match in newest[:limit])))
     rows = sorted(connection.execute(query), key=lambda row: order[row.id])
     return Page(as_threads(connection, rows), str(newest[limit - 1].place) if len(newest) > limit else None)
 
@@ -120,8 +120,8 @@ def unindexed_turns(connection: sa.Connection) -> list[StoredTurn]:
 
 def unindexed_threads(connection: sa.Connection, search: Search) -> list[Thread]:
     """Those with a turn that passes the filters, and that the index does not hold yet."""
-    owners = {turn.thread_id: turn.project for turn in unindexed_turns(connection) if search.passes(turn)}
-    query = THREADS.where(threads.c.project.in_(set(owners.values())), is_among(threads.c.id, owners))
+    owners = {(turn.project, turn.thread_id) for turn in unindexed_turns(connection) if search.passes(turn)}
+    query = THREADS.where(has_key(threads.c.id, owners))
     return as_threads(connection, connection.execute(query).all())
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from app.store import stored_turns
 from app.store.changes import is_row, run_for_each
-from app.store.lists import is_among
+from app.store.lists import has_key, is_among, is_in_project
 from app.store.schema import is_unindexed, turns
 from app.store.terms import terms_of
 from app.store.text_index import text_index
@@ -28,7 +28,7 @@ def index_some(connection: sa.Connection, limit: int = BATCH_TURNS) -> bool:
     if not (waiting := connection.execute(_NEXT.order_by(turns.c.created_at).limit(limit)).all()):
         return False
     keys = [(row.project, row.id) for row in stored_turns.one_batch(waiting)]
-    batch = stored_turns.load(connection, stored_turns.with_keys(keys))
+    batch = stored_turns.load(connection, has_key(turns.c.id, keys))
     terms, index = {turn.id: terms_of(turn) for turn in batch}, text_index(connection)
     index.lock_places(connection)
     places = _free_places(connection, list(terms))
@@ -43,7 +43,7 @@ def index_some(connection: sa.Connection, limit: int = BATCH_TURNS) -> bool:
 
 def unindex(connection: sa.Connection, project: str, turn_ids: list[str]) -> None:
     """Call it with the turns locked, before they are changed. Any that is not then erased is indexed again."""
-    indexed = (turns.c.project == project) & is_among(turns.c.id, turn_ids) & turns.c.place.is_not(None)
+    indexed = is_in_project(turns.c.id, project, turn_ids) & turns.c.place.is_not(None)
     places = dict(connection.execute(sa.select(turns.c.id, turns.c.place).where(indexed)).all())
     if places:
         entries = {places[turn.id]: terms_of(turn) for turn in stored_turns.load(connection, indexed)}

@@ -15,6 +15,7 @@ from app.store.database import Database, reason
 from app.store.sqlite import Sqlite
 
 _URL_FORMS = "SMRITI_DATABASE_URL must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME."
+_FILE_OPTIONS = ("sslrootcert", "sslcert", "sslkey")
 
 # The wheel carries the migrations beside this file; a source checkout has them at its top.
 _PACKAGED = Path(__file__).with_name("migrations")
@@ -26,7 +27,7 @@ async def open_database(url: str) -> AsyncIterator[Database]:
     database = _database_at(url)
     try:
         try:
-            await database.write(lambda connection: _migrate(database, connection))
+            await database.migrate(lambda connection: _migrate(database, connection))
         except StoreError as error:
             why = reason(error.__cause__ or error)
             raise SetupError(f"Cannot open the database {database.description}: {why}") from None
@@ -41,15 +42,28 @@ def _database_at(text: str) -> Database:
     except (sa.exc.ArgumentError, ValueError):
         raise SetupError(_URL_FORMS) from None
     if url.get_backend_name() in ("postgresql", "postgres"):
-        from app.store.postgres import Postgres  # slow to import, and most runs do without it
-
-        return Postgres(url)
+        return _postgres_at(url)
     if url.get_backend_name() != "sqlite" or not url.database or url.database == ":memory:":
         raise SetupError(_URL_FORMS)
     try:
         return Sqlite(Path(url.database).expanduser().absolute())
     except OSError as error:
         raise SetupError(f"Cannot create the database {url.database}: {error.strerror}.") from None
+    except RuntimeError:
+        raise SetupError(f"Cannot create the database {url.database}: there is no such user.") from None
+
+
+def _postgres_at(url: sa.URL) -> Database:
+    if "@" in (url.host or ""):  # the rest of a password, which errors would then show
+        raise SetupError("SMRITI_DATABASE_URL has an @ in its password. Write that as %40.")
+    if not 0 <= (url.port or 0) < 2**16:
+        raise SetupError("SMRITI_DATABASE_URL has a port that is out of range.")
+    for name in _FILE_OPTIONS:
+        if isinstance(file := url.query.get(name), str) and file != "system" and not Path(file).is_file():
+            raise SetupError(f"SMRITI_DATABASE_URL: the {name} {file} is not a file.")
+    from app.store.postgres import Postgres  # slow to import, and most runs do without it
+
+    return Postgres(url)
 
 
 def _migrate(database: Database, connection: sa.Connection) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from app.store import stored_turns
-from app.store.lists import is_among
+from app.store.lists import has_key, is_among
 from app.store.records import StoredTurn
 from app.store.schema import calls, turns
 
@@ -36,6 +36,6 @@ class Outline(NamedTuple):
 def outlines(connection: sa.Connection, thread_ids: set[str]) -> dict[str, Outline]:
     rows = connection.execute(_BY_THREAD.where(is_among(turns.c.thread_id, thread_ids))).all()
     keys = {(row.project, turn_id) for row in rows for turn_id in (row.first, row.last) if turn_id}
-    ends = {turn.id: turn for turn in stored_turns.load(connection, stored_turns.with_keys(keys))}
+    ends = {turn.id: turn for turn in stored_turns.load(connection, has_key(turns.c.id, keys))}
     found = {row.thread_id: Outline(row.turns, row.cost_inr, ends.get(row.first), ends.get(row.last)) for row in rows}
     return dict.fromkeys(thread_ids, Outline()) | found

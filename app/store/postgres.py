@@ -1,5 +1,7 @@
 """PostgreSQL, through asyncpg."""
 
+import asyncio
+import contextlib
 import functools
 
 import asyncpg
@@ -10,8 +12,10 @@ from app.store.database import Database, Mode, Query, T
 
 CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 30
+CLOSE_SECONDS = 2
 CONNECTIONS = 8
 POOL_WAIT_SECONDS = 10
+_READ_ONLY = "25006"
 _SCHEMA_LOCK = int.from_bytes(b"smriti")
 
 
@@ -23,24 +27,21 @@ class Postgres(Database):
         url = url.set(drivername="postgresql")
         self.description = url.set(query={}).render_as_string()
         # asyncpg reads the URL itself, so `sslmode` and its kin work; SQLAlchemy would refuse them.
-        connect = functools.partial(
-            asyncpg.connect,
-            url.render_as_string(hide_password=False),
-            timeout=CONNECT_SECONDS,
-            command_timeout=STATEMENT_SECONDS,
-        )
-        self._engine = create_async_engine(
-            "postgresql+asyncpg://",
-            async_creator=connect,
+        connect = functools.partial(asyncpg.connect, url.render_as_string(hide_password=False), timeout=CONNECT_SECONDS)
+        new_engine = functools.partial(create_async_engine, "postgresql+asyncpg://", hide_parameters=True)
+        self._pooled = new_engine(
+            async_creator=functools.partial(connect, command_timeout=STATEMENT_SECONDS),
             pool_size=CONNECTIONS,
             max_overflow=0,
             pool_timeout=POOL_WAIT_SECONDS,
-            hide_parameters=True,
         )
-        self._autocommit = self._engine.execution_options(isolation_level="AUTOCOMMIT")
+        sa.event.listen(self._pooled.sync_engine, "handle_error", _reconnect_if_read_only)
+        autocommit = self._pooled.execution_options(isolation_level="AUTOCOMMIT")
+        patient = new_engine(async_creator=connect, poolclass=sa.NullPool)
+        self._engines = {"look_up": autocommit, "read": autocommit, "write": self._pooled, "migrate": patient}
 
     async def _run(self, query: Query[T], mode: Mode) -> T:
-        async with (self._engine if mode == "write" else self._autocommit).connect() as connection:
+        async with self._engines[mode].connect() as connection:
             try:
                 result = await connection.run_sync(query)
             except sa.exc.DBAPIError as error:
@@ -65,4 +66,12 @@ class Postgres(Database):
         """Erased rows are already empty, and autovacuum reuses their space."""
 
     async def close(self) -> None:
-        await self._engine.dispose()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(CLOSE_SECONDS):
+                await self._pooled.dispose()
+
+
+def _reconnect_if_read_only(failure: sa.engine.ExceptionContext) -> None:
+    """After a failover, or a spell in read-only mode, only a new connection can write."""
+    if getattr(failure.original_exception, "sqlstate", None) == _READ_ONLY:
+        failure.is_disconnect = True

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from app.protocol.ids import turn_of
 from app.protocol.items import FunctionOutput, Item, Reference, ResultItem, shown
 from app.store.contents import by_turn, input_of, output_of
-from app.store.lists import is_among_parameter
+from app.store.lists import has_key
 from app.store.records import Record, StoredTurn
 from app.store.schema import contents, turns
 
@@ -16,16 +16,16 @@ Found = dict[str, Item | ResultItem]
 _PAYLOADS = (
     sa.select(turns.c.id, *contents.c["sequence", "input", "output"])
     .join_from(turns, contents, contents.c.turn_id == turns.c.id)
-    .where(
-        turns.c.project == sa.bindparam("project"), is_among_parameter(turns.c.id, "ids"), turns.c.status != "erased"
-    )
+    .where(has_key(turns.c.id), turns.c.status != "erased")
 )
 
 
 def find(connection: sa.Connection, project: str, items: list[Item]) -> Found:
     ids = list({turn_id for item in items if type(item) is Reference and (turn_id := turn_of(item.id))})
     found: Found = {}
-    for rows in by_turn(connection.execute(_PAYLOADS, {"project": project, "ids": ids}).all() if ids else []):
+    for rows in by_turn(
+        connection.execute(_PAYLOADS, {"projects": [project] * len(ids), "ids": ids}).all() if ids else []
+    ):
         made_here = [item for item in input_of(rows) + output_of(rows) if turn_of(item.id) == rows[0].id]
         found |= {view.id: view for view in shown(made_here)}
     return found

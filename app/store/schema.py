@@ -82,9 +82,9 @@ contents = sa.Table(
     sa.Column("sequence", Sequence, primary_key=True),
     sa.Column("turn_id", Name, nullable=False),
     sa.Column("options", sa.LargeBinary, nullable=False),
-    sa.Column("input", sa.LargeBinary, nullable=False),
     sa.Column("output", sa.LargeBinary, nullable=False),
     sa.Column("outcome", sa.LargeBinary, nullable=False),
+    sa.Column("input", sa.LargeBinary, nullable=False),  # last, as SQLite reads past a large value page by page
     sa.Index("contents_by_turn", "turn_id"),
 )
 

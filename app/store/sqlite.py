@@ -40,7 +40,7 @@ class Sqlite(Database):
     async def _run(self, query: Query[T], mode: Mode) -> T:
         if mode == "look_up":  # no writer blocks a reader, and the hop would cost more than the read
             return self._run_here(query, mode)
-        threads = self._writer if mode == "write" else self._readers
+        threads = self._readers if mode == "read" else self._writer
         return await asyncio.get_running_loop().run_in_executor(threads, self._run_here, query, mode)
 
     def _run_here(self, query: Query[T], mode: Mode) -> T:
@@ -48,7 +48,7 @@ class Sqlite(Database):
             self._connections[thread] = self._engine.connect()
         connection = self._connections[thread]
         with connection.begin():
-            if mode == "write":  # take the lock first: a transaction that asks for it midway fails instead of waiting
+            if mode in ("write", "migrate"):  # lock first: a transaction that asks midway fails instead of waiting
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             return query(connection)
 

@@ -17,7 +17,7 @@ from app.store import access, conversations, erasure, jobs, references, response
 from app.store.chains import Chains
 from app.store.changes import Change
 from app.store.chores import Chores
-from app.store.database import Database, P
+from app.store.database import Database, Outage, P
 from app.store.erasure import Erased
 from app.store.keys import Keys
 from app.store.ledger import Ledger
@@ -26,6 +26,11 @@ from app.store.opening import open_database
 from app.store.retention import DaysKept, Retention
 from app.store.upkeep import Upkeep
 from app.store.writer import Writer
+
+CHECK_SECONDS = 3
+CLOSE_SECONDS = 10
+
+_ANY_TURN = sa.text("SELECT 1 FROM turns LIMIT 1")
 
 
 class Store:
@@ -125,7 +130,12 @@ class Store:
         return erased
 
     async def check(self) -> None:
-        await self.database.read(lambda connection: connection.exec_driver_sql("SELECT 1 FROM turns LIMIT 1").all())
+        """Raises Outage unless the database answers promptly."""
+        try:
+            async with asyncio.timeout(CHECK_SECONDS):
+                await self.database.look_up(lambda connection: connection.scalar(_ANY_TURN))
+        except TimeoutError:
+            raise Outage from None
 
 
 @contextlib.asynccontextmanager
@@ -139,4 +149,5 @@ async def open_store(url: str, days_kept: DaysKept | None = None) -> AsyncIterat
             yield store
         finally:
             store.chores.close()
-            await chores
+            with contextlib.suppress(TimeoutError):  # the database hangs
+                await asyncio.wait_for(chores, CLOSE_SECONDS)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from app.protocol.tools import Tool
 from app.protocol.usage import CallRecord, Usage
 from app.store.contents import AnyRow, Rows, by_turn, input_of, options_of, outcome_of, output_of
-from app.store.lists import is_among
 from app.store.records import StoredCall, StoredTurn
 from app.store.schema import blobs, calls, contents, turns
 
@@ -50,14 +49,6 @@ def one_batch(rows: Sequence[AnyRow]) -> Sequence[AnyRow]:
     """As many rows of KEYS_AND_SIZES as are safe to load at once, since a turn can hold megabytes of images."""
     totals = itertools.accumulate(row.size for row in rows)
     return rows[: max(sum(total <= BATCH_BYTES for total in totals), 1)]
-
-
-def with_keys(keys: Iterable[tuple[str, str]]) -> sa.ColumnElement[bool]:
-    """The turns with these projects and ids. No two projects share an id."""
-    pairs = list(keys)
-    return turns.c.project.in_({project for project, _ in pairs}) & is_among(
-        turns.c.id, [turn_id for _, turn_id in pairs]
-    )
 
 
 def load(connection: sa.Connection, which: sa.ColumnElement[bool], *, with_blobs: bool = False) -> list[StoredTurn]:

@@ -17,7 +17,7 @@ LONGEST_WORD = 64  # a longer one is found by its beginning
 MAX_TERM_BYTES = 900_000  # of one turn's different words; PostgreSQL refuses a megabyte
 
 _TAG_MARK = "§"  # no word holds it
-_EVERY_TURN = _TAG_MARK
+EVERY_TURN = _TAG_MARK
 _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\(["\\/bfnrt])')  # a whole run, which keeps surrogate pairs together
 _CONTROLS = dict(zip("bfnrt", "\b\f\n\r\t", strict=True))
 
@@ -40,7 +40,7 @@ class Search(NamedTuple):
         values = {"project": filters.project, "model": filters.model, "status": filters.status, "user": filters.user}
         tags = [_tag(name, value) for name, value in values.items() if value is not None]
         tags += [_tag("metadata", name, value) for name, value in filters.metadata.items()]
-        return cls([*(words or []), *map(Term, tags)] or [Term(_EVERY_TURN)], filters.since, filters.until)
+        return cls([*(words or []), *map(Term, tags)] or [Term(EVERY_TURN)], filters.since, filters.until)
 
     def passes(self, turn: StoredTurn) -> bool:
         """For a turn that the index does not hold yet, and a search without words."""
@@ -60,8 +60,9 @@ def read_query(query: str) -> list[Term]:
 
 
 def terms_of(turn: StoredTurn) -> str:
-    """Separated by spaces. Erasure works them out again, to tell SQLite which to forget."""
-    terms = " ".join([*_tags_of(turn), spaced_words(" ".join([text for _, text in texts_of(turn)]))])
+    """Separated by spaces. Erasure works them out again for SQLite, so a change here needs a migration that
+    empties the index."""
+    terms = " ".join([*dict.fromkeys(_tags_of(turn)), spaced_words(" ".join([text for _, text in texts_of(turn)]))])
     return terms if len(terms) * 4 <= MAX_TERM_BYTES else condensed(terms)
 
 
@@ -108,7 +109,7 @@ def _meaning(escape: re.Match[str]) -> str:
 
 
 def _tags_of(turn: StoredTurn) -> list[str]:
-    tags = [_EVERY_TURN, _common_tag("project", turn.project), _common_tag("status", turn.status)]
+    tags = [EVERY_TURN, _common_tag("project", turn.project), _common_tag("status", turn.status)]
     tags += [_common_tag("model", call.model) for call in turn.calls]
     if options := turn.options:
         tags.append(_common_tag("model", options.model))

@@ -7,7 +7,7 @@ from sqlalchemy.dialects.postgresql import TSQUERY
 
 from app.store.lists import is_among
 from app.store.schema import purges
-from app.store.terms import Term, condensed
+from app.store.terms import EVERY_TURN, Term, condensed
 
 Entries = dict[int, str]
 """A turn's terms, by its place."""
@@ -49,7 +49,10 @@ class _Fts5(TextIndex):
     _table = sa.table("search", sa.column("rowid"), sa.column("terms"), sa.column("search"), sa.column("rank"))
 
     def add(self, connection: sa.Connection, entries: Entries) -> None:
-        connection.exec_driver_sql("INSERT INTO search (rowid, terms) VALUES (?, ?)", sorted(entries.items()))
+        """FTS5 refuses to remove more tokens than it was given, and a call that is recorded late adds a tag. So each
+        turn gives one to spare: a repeat of the term that all have."""
+        statement = f"INSERT INTO search (rowid, terms) VALUES (?, ? || ' {EVERY_TURN}')"
+        connection.exec_driver_sql(statement, sorted(entries.items()))
 
     def remove(self, connection: sa.Connection, entries: Entries) -> None:
         statement = "INSERT INTO search (search, rowid, terms) VALUES ('delete', ?, ?)"

@@ -90,9 +90,9 @@ def create_conversation_tables() -> None:
         sa.Column("sequence", Sequence, primary_key=True),
         sa.Column("turn_id", Name, nullable=False),
         sa.Column("options", sa.LargeBinary, nullable=False),
-        sa.Column("input", sa.LargeBinary, nullable=False),
         sa.Column("output", sa.LargeBinary, nullable=False),
         sa.Column("outcome", sa.LargeBinary, nullable=False),
+        sa.Column("input", sa.LargeBinary, nullable=False),
         sa.Index("contents_by_turn", "turn_id"),
     )
     op.create_table(

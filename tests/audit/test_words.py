@@ -1,8 +1,9 @@
 import pytest
 
-from app.protocol.items import FunctionOutput
+from app.protocol.items import FunctionOutput, Message, Text
+from app.protocol.request import Options
 from app.store.records import StoredTurn
-from app.store.terms import Term, read_query, texts_of
+from app.store.terms import Term, read_query, terms_of, texts_of
 from app.store.words import words_of
 
 
@@ -36,3 +37,22 @@ def test_escapes_are_read_in_a_result_that_is_not_json():
     result = FunctionOutput(call_id="c", output=r'cut: {"a": "\u0915\u093F\nb\tc \ud83d\ude00 \ud83d \\n \u09')
     turn = StoredTurn("p", "t", "t", None, "added", 0, input=[result])
     assert list(texts_of(turn)) == [("result", 'cut: {"a": "कि\nb\tc 😀 \ufffd \\n \\u09')]
+
+
+def test_a_turns_terms_stay_as_stored_indexes_have_them():
+    """SQLite forgets a turn by being given its terms again. A change here needs a migration that empties the index."""
+    said = [Message("user", [Text("Hi, hi! किताब। ४२")])]
+    turn = StoredTurn("p", "t", "t", None, "completed", 0, Options("m", user="u", metadata={"a": 1}), said)
+
+    assert terms_of(turn).split() == [
+        "§",
+        "§795ed0c93f5a4f269bd3",
+        "§200c3fcc8949290a8cb5",
+        "§1806181febee61b1e2ec",
+        "§fc6a6b18d8373e73a2aa",
+        "§d85b9b5a22f6b38bd8eb",
+        "hi",
+        "hi",
+        "किताब",
+        "42",
+    ]

@@ -24,7 +24,7 @@ def problems(load, held_before, patience):
         "leaks": lasting(leaks, load.cluster, held_before),
         "reads": _wrong_reads(load),
         "histories": load.upstream.wrong_histories,
-        "log": re.findall(rf".*(?:Traceback|{MARK}).*", load.cluster.log()),
+        "log": re.findall(rf".*(?:[Tt]raceback|{MARK}).*", load.cluster.log()),
     }
     return {kind: cases[:10] for kind, cases in found.items() if cases}
 

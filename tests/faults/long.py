@@ -39,9 +39,10 @@ def test_the_checker_finds_each_kind_of_damage(load, sarvam):
     assert problems(load, held, patience=10) == {}
 
     kept = [turn for turn in load.turns if turn.acknowledged and not turn.erased]
-    altered, undeleted = kept[:2]
+    altered, undeleted, unreadable = kept[:3]
     load.cluster.database.sql("UPDATE contents SET output = CAST('[]' AS BLOB) WHERE turn_id = :id", id=altered.id)
     undeleted.erased = True
+    load.cluster.database.sql("UPDATE contents SET options = CAST('{' AS BLOB) WHERE turn_id = :id", id=unreadable.id)
     with load.cluster.gateways[0].http() as http:
         child = next(turn for turn in kept if turn.parent and not turn.parent.erased)
         http.post("/responses", json={"model": MODEL, "input": child.input()[-1:]})  # without its ancestors
@@ -49,6 +50,6 @@ def test_the_checker_finds_each_kind_of_damage(load, sarvam):
         with http.stream("POST", "/responses", json={"model": MODEL, "input": "never ends", "stream": True}):
             found = problems(load, held, patience=0)
 
-    assert set(found) == {"reads", "erased text", "histories", "unfinished", "leaks"}
-    assert [case.partition(":")[0] for case in found["reads"]] == [altered.id, undeleted.id]
+    assert set(found) == {"reads", "erased text", "histories", "unfinished", "leaks", "log"}
+    assert [case.partition(":")[0] for case in found["reads"]] == [altered.id, undeleted.id, unreadable.id]
     assert all(what in str(found["leaks"]) for what in ("tasks", "objects of calls", "other connections"))

@@ -62,3 +62,11 @@ def test_a_backup_taken_under_load_restores_all_that_was_acknowledged_before_it(
     say(client, "What's my name?", first)
     assert heard(sarvam)[0] == "user: My name is Asha"
     assert [path.stat().st_mode & 0o777 for path in tmp_path.glob("backup.*")] == [0o600]
+
+
+def test_the_backup_of_a_mistyped_path_fails_and_writes_nothing(tmp_path):
+    back_up = re.search(r"```sh\n(.*?)```", page("docs/operations.md"), re.DOTALL)[1]
+    for path in ("", "mistyped.db"):
+        result = subprocess.run(["sh", "-ec", back_up], env=environment(DB=path), cwd=tmp_path, capture_output=True)
+
+        assert (result.returncode > 0, list(tmp_path.iterdir())) == (True, [])

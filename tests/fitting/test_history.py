@@ -56,7 +56,7 @@ def notes(adjustments):
     return set(str(adjustments).split(", "))
 
 
-@settings(max_examples=300)
+@settings(max_examples=500)
 @given(st.lists(steps, min_size=2, max_size=8), st.sampled_from(MODELS), st.integers(0, 20))
 def test_the_memo_changes_nothing(steps, model, cut):
     memo, lines = {}, [[]] * 3
@@ -78,7 +78,8 @@ def test_the_memo_changes_nothing(steps, model, cut):
 def test_an_agents_earlier_turns_are_encoded_once_for_each_model():
     def turn(number):
         said = FunctionOutput(f"call{number - 1}", "done") if number else QUESTION
-        return Turn(str(number), None, "completed", [said], [FunctionCall(name="f", call_id=f"call{number}")])
+        calls = [f"call{number}", "never answered"] if number == 0 else [f"call{number}"]
+        return Turn(str(number), None, "completed", [said], [FunctionCall(name="f", call_id=each) for each in calls])
 
     def sent(count, model):
         chain = Chain("t", [turn(number) for number in range(count)], memo=memo)
@@ -87,5 +88,5 @@ def test_an_agents_earlier_turns_are_encoded_once_for_each_model():
     memo = {}
     first, second, other = sent(3, MODELS[0]), sent(4, MODELS[0]), sent(4, MODELS[1])
 
-    assert [type(item) for item in second] == [msgspec.Raw] * 7 + [dict] * 2
+    assert [type(item) for item in second] == [msgspec.Raw] * 9 + [dict] * 2
     assert (second[4] is first[4], other[4] is first[4]) == (True, False)

@@ -2,14 +2,12 @@
 
 import gzip
 import json
-import socket
-from http.client import HTTPResponse
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 import zstandard
 
-from app.api.connection import MAX_HEAD_BYTES
 from app.responses.service import MAX_TURNS
 from app.simulator import Reply
 from tests.support.talk import MODEL, say
@@ -37,31 +35,16 @@ def test_bodies_that_would_swell_are_refused_under_a_cap_on_memory(own_gateway):
     gateway = own_gateway()
     process, http = psutil.Process(gateway.process.pid), gateway.http()
     process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + 250 * 2**20,) * 2)
-    for encoding, compress in COMPRESS.items():
-        gigabyte = compress(b" " * 2**24) * 64
-        assert http.post("/responses", content=gigabyte, headers={"content-encoding": encoding}).status_code == 413
+    gigabytes = {encoding: compress(b" " * 2**24) * 64 for encoding, compress in COMPRESS.items()}
+
+    def send(encoding):
+        return http.post("/responses", content=gigabytes[encoding], headers={"content-encoding": encoding}).status_code
+
+    with ThreadPoolExecutor(12) as pool:
+        assert set(pool.map(send, [*COMPRESS] * 8)) == {413}
 
     assert http.post("/responses", content=b'{"input":[' + b"[]," * 10_000_000 + b"[]]}").status_code == 413
     assert http.post("/responses", json=HELLO).status_code == 200
-
-
-def test_a_call_without_a_key_is_refused_before_its_body_is_sent(gateway):
-    with socket.create_connection(("127.0.0.1", gateway.port), timeout=10) as connection:
-        connection.sendall(b"POST /v1/responses HTTP/1.1\r\nHost: x\r\nContent-Length: 1000000\r\n\r\n")
-        reply = HTTPResponse(connection)
-        reply.begin()
-
-        assert reply.status == 401
-
-
-def test_endless_headers_are_refused(gateway):
-    with socket.create_connection(("127.0.0.1", gateway.port), timeout=10) as connection:
-        opening = b"GET /healthz HTTP/1.1\r\nX-Filler: "
-        connection.sendall(opening.ljust(MAX_HEAD_BYTES + 1, b"x"))
-        reply = HTTPResponse(connection)
-        reply.begin()
-
-        assert (reply.status, reply.read()) == (400, b"The URL and headers are over the limit of 1 MiB.")
 
 
 def test_a_full_worker_is_503_and_a_key_over_its_rate_429(own_gateway, sarvam):

@@ -7,9 +7,9 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from app.logs import JsonFormatter
-from app.simulator import Fault
+from app.simulator import Fault, Reply
 from tests.support.gateway import SARVAM_KEY
-from tests.support.talk import MODEL
+from tests.support.talk import MODEL, say
 from tests.support.waiting import eventually
 
 
@@ -32,6 +32,18 @@ def test_logs_are_json_with_the_request_id_and_none_of_the_clients_text(own_gate
     assert gateway.log().count(failed.headers["x-request-id"]) == 2  # Sarvam's answer, and the request
     assert "private" not in gateway.log()
     assert SARVAM_KEY not in gateway.log()
+
+
+def test_a_response_that_fails_after_its_200_is_logged_and_counted(own_gateway, sarvam):
+    gateway = own_gateway()
+    sarvam.default = Reply("one two three", fail_after=1)
+    streamed = say(gateway.client(), "hi", stream=True)
+    job = gateway.client().responses.create(model=MODEL, input="hi", background=True, stream=True)
+
+    assert (streamed.status, list(job)[-1].type) == ("failed", "response.failed")
+    assert streamed.id in gateway.log()
+    metrics = gateway.http().get(f"{gateway.origin}/metrics").text
+    assert 'smriti_failed_responses_total{status="502"} 2.0' in metrics
 
 
 def test_an_exception_is_logged_by_type_and_place_alone():

@@ -40,6 +40,14 @@ def test_the_demo_needs_no_key_says_what_it_is_and_leaves_nothing(own_gateway, s
     assert not throwaway.parent.exists()
 
 
+def test_a_misspelt_setting_is_pointed_out(own_gateway):
+    gateway = own_gateway(SMRITI_RETENTON_DAYS=30, SMRITI_PUBLISH="127.0.0.1:1", SMRITI_LOG_LEVEL="INFO")
+
+    assert re.findall(".*not a setting.*", gateway.log()) == [
+        "SMRITI_RETENTON_DAYS is not a setting, and is ignored. Did you mean SMRITI_RETENTION_DAYS?"
+    ]
+
+
 def test_dot_env_is_read_as_windows_saves_it_and_the_database_needs_no_setup(tmp_path):
     (tmp_path / ".env").write_text("SMRITI_DATABASE_URL = 'sqlite:///new/folder/my.db'\r\n", "utf-8-sig")
     subprocess.run([*SMRITI, "migrate"], cwd=tmp_path, env=environment(), check=True)
@@ -52,6 +60,11 @@ def test_dot_env_is_read_as_windows_saves_it_and_the_database_needs_no_setup(tmp
     [
         ({"SARVAM_API_KEY": ""}, None, "SARVAM_API_KEY is not set"),
         ({"SARVAM_BASE_URL": "sarvam"}, None, "SARVAM_BASE_URL"),
+        ({"SARVAM_BASE_URL": "http://u:hunter2@127.0.0.1:{port}/v2"}, None, "cannot hold a user name"),
+        ({"SMRITI_DATABASE_URL": "postgresql://u:p@hunter2@127.0.0.1:{port}/d"}, None, "%40"),
+        ({"SMRITI_DATABASE_URL": "postgresql://127.0.0.1:99999/d"}, None, "port"),
+        ({"SMRITI_DATABASE_URL": "postgresql://127.0.0.1:{port}/d?sslrootcert=ca.pem"}, None, "ca.pem"),
+        ({"SMRITI_DATABASE_URL": "sqlite:///~no-such-user/smriti.db"}, None, "no such user"),
         ({"SMRITI_STRICT": "perhaps"}, None, "SMRITI_STRICT"),
         ({"SMRITI_DATABASE_URL": "mysql://u:hunter2@localhost/d"}, None, "SMRITI_DATABASE_URL must be"),
         ({"SMRITI_DATABASE_URL": "postgresql://u:hunter2@127.0.0.1:{port}/d"}, None, "Cannot open the database"),

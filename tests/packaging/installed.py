@@ -33,7 +33,7 @@ class Installed(Gateway):
             yield self.wait_until_ready()
         finally:
             self.stop()
-        assert (self.process.returncode, "Traceback" in self.log()) == (0, False), self.log()
+        assert (self.process.returncode, "traceback" in self.log().lower()) == (0, False), self.log()
 
     def run(self, *command):
         return run(*command, env=self._environment, cwd=self._folder)

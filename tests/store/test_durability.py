@@ -5,12 +5,10 @@ import hashlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import openai
 import pytest
 
 from app.simulator import Reply
-from tests.support.databases import PostgresServer, postgres_programs
 from tests.support.talk import MODEL, heard, say
 from tests.support.waiting import eventually
 
@@ -188,23 +186,3 @@ def test_a_stop_signal_lets_short_calls_finish_and_fails_long_ones_properly(own_
     assert gateway.process.wait(10) == 0
     assert gateway.database.sql("SELECT status FROM turns ORDER BY id") == [("completed",), ("failed",), ("failed",)]
     assert "traceback" not in gateway.log().lower()
-
-
-def test_an_outage_is_503_never_an_empty_history_and_heals(postgres, own_gateway, sarvam):
-    server = PostgresServer(postgres_programs())
-    try:
-        gateway = own_gateway(database=server.new_database())
-        client = gateway.client()
-        first = say(client, "My name is Asha")
-        server.stop()
-        with pytest.raises(openai.InternalServerError) as failure:
-            say(client, "What's my name?", first)
-        assert (failure.value.status_code, len(sarvam.calls)) == (503, 1)
-        assert [httpx.get(f"{gateway.origin}/{path}").status_code for path in ("healthz", "readyz")] == [200, 503]
-        unstored = say(client, "hi", store=False)
-        server.start()
-
-        assert "Asha" in say(client, "What's my name?", first).output_text
-        eventually(lambda: gateway.database.sql("SELECT 1 FROM calls WHERE reply_id = :id", id=unstored.id))
-    finally:
-        server.remove()

@@ -8,6 +8,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
+import psutil
 import sqlalchemy as sa
 
 from tests.support.waiting import free_port
@@ -36,6 +37,19 @@ class PostgresServer:
 
     def stop(self):
         self._run("pg_ctl", "stop", "--wait", "--mode=fast")
+
+    @contextlib.contextmanager
+    def hung(self):
+        supervisor = psutil.Process(int((self._folder / "data/postmaster.pid").read_text().split()[0]))
+        supervisor.suspend()
+        processes = [*supervisor.children(), supervisor]
+        try:
+            for process in processes:
+                process.suspend()
+            yield
+        finally:
+            for process in processes:
+                process.resume()
 
     def remove(self):
         self.stop()
@@ -68,7 +82,7 @@ class Database:
 
     def files(self):
         path = Path(self.engine.url.database)
-        return list(path.parent.glob(f"{path.name}*"))
+        return [file for file in path.parent.glob(f"{path.name}*") if file.is_file()]
 
     def size(self):
         if self.is_sqlite:

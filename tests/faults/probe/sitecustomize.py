@@ -13,9 +13,7 @@ PER_CALL = {"app.api.exchange.Exchange", "app.responses.generation.Generation", 
 def report(*_):
     gc.collect()
     kinds = [f"{kind.__module__}.{kind.__name__}" for kind in map(type, gc.get_objects())]
-    # Before Python 3.12, a chore that is pausing in `wait_for` has a second task.
-    tasks = [task for task in asyncio.all_tasks() if task.get_coro().__qualname__ != "Event.wait"]
-    held = {"tasks": len(tasks), "objects of calls": sum(kind in PER_CALL for kind in kinds)}
+    held = {"tasks": len(asyncio.all_tasks()), "objects of calls": sum(kind in PER_CALL for kind in kinds)}
     draft = Path(f"{os.getpid()}.draft")
     draft.write_text(json.dumps(held))
     draft.rename(draft.with_suffix(".held"))
