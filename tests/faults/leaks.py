@@ -9,7 +9,12 @@ from tests.support.waiting import eventually
 MIB = 2**20
 # The cache of finished turns fills as the run goes on, and chores open and close files while they are counted.
 ALLOWED_GROWTH = {"MiB of memory": 16, "other descriptors": 2}
-CEILINGS = {"objects of calls": 0, "other connections": 0, "open calls to Sarvam": 0, "handles on the database": 16}
+CEILINGS = {
+    "objects of calls": 0,
+    "other connections": 0,
+    "open calls to Sarvam": 0,
+}
+CEILINGS |= {"handles on the database": 16, "handles on metrics": 4}
 
 
 def holdings(cluster):
@@ -37,12 +42,14 @@ def _held_by(worker, cluster):
     peers = [connection.raddr.port for connection in worker.net_connections("tcp") if connection.raddr]
     pooled = peers.count(cluster.postgres.port) if cluster.postgres else 0
     on_database = pooled + sum("smriti.db" in file.path for file in worker.open_files())
+    on_metrics = sum("smriti-metrics-" in file.path for file in worker.open_files())  # opened on first use
     # Idle connections to Sarvam are kept for reuse. One that carries a call shows in the simulator's count.
     other = len(peers) - pooled - peers.count(cluster.sarvam.port)
     return json.loads(report.read_text()) | {
         "handles on the database": on_database,
+        "handles on metrics": on_metrics,
         "other connections": other,
         "open calls to Sarvam": cluster.sarvam.open_calls,
-        "other descriptors": worker.num_fds() - on_database - (len(peers) - pooled),
+        "other descriptors": worker.num_fds() - on_database - on_metrics - (len(peers) - pooled),
         "MiB of memory": worker.memory_info().rss // MIB,
     }
