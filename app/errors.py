@@ -157,8 +157,19 @@ class Overloaded(ApiError):
 def as_api_error(cause: BaseException, reference: str) -> ApiError:
     """What to tell the client. An unforeseen error is logged under `reference`."""
     if isinstance(cause, ApiError):
-        return cause
-    if isinstance(cause, asyncio.CancelledError):
-        return ShuttingDown("The gateway was stopped before this call ended.")
-    log.error("%s failed", reference, exc_info=cause)
-    return ApiError(f"The gateway failed. Its log has the cause, under {reference}.")
+        error = cause
+    elif isinstance(cause, asyncio.CancelledError):
+        error = ShuttingDown("The gateway was stopped before this call ended.")
+    else:
+        log.error("%s failed", reference, exc_info=cause)
+        error = ApiError(f"The gateway failed. Its log has the cause, under {reference}.")
+    _drop_tracebacks(cause)
+    return error
+
+
+def _drop_tracebacks(error: BaseException | None) -> None:
+    """An error and its frames form a cycle, which would keep a call's megabytes until the next collection."""
+    while error:
+        earlier = error.__context__
+        error.__traceback__ = error.__context__ = error.__cause__ = None
+        error = earlier

@@ -34,6 +34,8 @@ from app.store.store import open_store
 from app.tools.toolkit import open_toolkit
 
 FAREWELL_SECONDS = 3
+# With the usual 700, the objects of open calls are walked again and again, though counting frees nearly all of them.
+OBJECTS_BETWEEN_COLLECTIONS = 5000
 
 
 def create_app() -> Router:
@@ -66,6 +68,7 @@ def create_app() -> Router:
                 strict=settings.strict,
             )
             sessions = Sessions(gateway.audit, store.keys, settings.require_sarvam_key())
+            gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
             gc.freeze()  # what start-up built lives for good, so collections need not walk it
             yield {"gateway": gateway, "console": Console(gateway.audit, catalog, sessions)}
             # Uvicorn cancels the calls that outlast the drain, and does not wait for them to tell their clients.

@@ -1,15 +1,17 @@
 """Input past a limit is refused quickly, and within bounded memory."""
 
+import contextlib
 import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import psutil
 import pytest
 import zstandard
 
 from app.responses.service import MAX_TURNS
-from app.simulator import Reply
+from app.simulator import Fault, Reply
 from tests.support.talk import MODEL, say
 from tests.support.waiting import eventually
 
@@ -45,6 +47,26 @@ def test_bodies_that_would_swell_are_refused_under_a_cap_on_memory(own_gateway):
 
     assert http.post("/responses", content=b'{"input":[' + b"[]," * 10_000_000 + b"[]]}").status_code == 413
     assert http.post("/responses", json=HELLO).status_code == 200
+
+
+@pytest.mark.parametrize("route", ["/responses", "/chat/completions"])
+def test_large_calls_that_fail_leave_nothing_in_memory(own_gateway, sarvam, route):
+    gateway = own_gateway()
+    process, http = psutil.Process(gateway.process.pid), gateway.http()
+    said = [{"role": "user", "content": "x" * 3 * 2**20}]
+    body = {"model": MODEL, "input" if route == "/responses" else "messages": said}
+
+    def fail_in_each_way():
+        sarvam.reset()
+        sarvam.script(Fault(504), Reply("one two", fail_after=1))
+        for fields in ({"top_p": 9}, {}, {"stream": True}):
+            with contextlib.suppress(httpx.RemoteProtocolError):
+                assert '"error":{' in http.post(route, json=body | fields).text
+        return process.memory_info().rss
+
+    resident = [fail_in_each_way() for _ in range(8)]
+
+    assert max(resident) - resident[0] < 30 * 2**20
 
 
 def test_a_full_worker_is_503_and_a_key_over_its_rate_429(own_gateway, sarvam):
