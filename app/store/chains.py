@@ -9,6 +9,7 @@ from cachetools import LRUCache
 from app.errors import StoreError
 from app.protocol.items import Reference
 from app.protocol.response import RUNNING, Chain, Outcome, Turn
+from app.store import direct
 from app.store.contents import Rows, by_turn, input_of, outcome_of, output_of
 from app.store.database import Database
 from app.store.schema import contents, threads, turns
@@ -45,6 +46,8 @@ _ANCESTRY = _ancestry()
 class _CachedThread:
     erasures: int
     turns: dict[str, Turn] = field(default_factory=dict)
+    latest: list[Turn] = field(default_factory=list)
+    """The chain that was loaded last, which the next call most often extends."""
     memo: dict[type, object] = field(default_factory=dict)
     size: int = 0
 
@@ -62,7 +65,7 @@ class Chains:
 
     async def load(self, project: str, turn_id: str) -> Chain | None:
         # The newest turn always comes from the database, with the count that says whether the cache still holds.
-        found = await self._database.look_up(_read, _HEAD, project=project, id=turn_id)
+        found = by_turn(await self._database.look_up(direct.fetch, _HEAD, {"project": project, "id": turn_id}))
         if not found:
             return None
         head_rows = found[0]
@@ -71,30 +74,39 @@ class Chains:
         if thread is None or thread.erasures != erasures:
             thread = _CachedThread(erasures)
 
-        line = [thread.turns.get(turn_id) or _turn(head_rows)]
-        reach = _NEAR if thread.turns else _ALL
-        while parent_id := line[-1].parent_id:
-            if parent_id not in thread.turns:
-                for rows in await self._database.read(_read, _ANCESTRY, project=project, id=parent_id, reach=reach):
-                    thread.add(_turn(rows), rows)
-                if parent_id not in thread.turns:
-                    raise StoreError(f"The stored history is damaged: {parent_id} is missing.", status=500)
-                reach = _ALL
-            line.append(thread.turns[parent_id])
-
-        thread.add(line[0], head_rows)
+        head = thread.turns.get(turn_id) or _turn(head_rows)
+        line = [*await self._line_to(head.parent_id, project, thread), head]
+        thread.add(head, head_rows)
+        if head.status not in RUNNING:
+            thread.latest = line
         self.forget(thread_id)
         if thread.size <= CACHE_BYTES:
             self._cache[thread_id] = thread
-        outcome = Outcome() if line[0].status == "erased" else outcome_of(head_rows)
-        return Chain(thread_id, line[::-1], outcome, thread.memo)
+        outcome = Outcome() if head.status == "erased" else outcome_of(head_rows)
+        return Chain(thread_id, line, outcome, thread.memo)
 
     def forget(self, thread_id: str) -> None:
         self._cache.pop(thread_id, None)
 
+    async def _line_to(self, turn_id: str | None, project: str, thread: _CachedThread) -> list[Turn]:
+        """That turn and its ancestors, oldest first."""
+        if thread.latest and thread.latest[-1].id == turn_id:
+            return thread.latest
+        line, reach = [], _NEAR if thread.turns else _ALL
+        while turn_id:
+            if turn_id not in thread.turns:
+                for rows in await self._database.read(_ancestors, project, turn_id, reach):
+                    thread.add(_turn(rows), rows)
+                if turn_id not in thread.turns:
+                    raise StoreError(f"The stored history is damaged: {turn_id} is missing.", status=500)
+                reach = _ALL
+            line.append(turn := thread.turns[turn_id])
+            turn_id = turn.parent_id
+        return line[::-1]
 
-def _read(connection: sa.Connection, query: sa.Select[Any], /, **values: object) -> list[Rows]:
-    return by_turn(connection.execute(query, values).all())
+
+def _ancestors(connection: sa.Connection, project: str, turn_id: str, reach: int) -> list[Rows]:
+    return by_turn(connection.execute(_ANCESTRY, {"project": project, "id": turn_id, "reach": reach}).all())
 
 
 def _turn(rows: Rows) -> Turn:

@@ -3,29 +3,24 @@
 Every transaction locks turns, then blobs, then threads, each in a fixed order, so workers cannot deadlock.
 """
 
-import functools
 import hashlib
-import operator
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import sqlalchemy as sa
 from msgspec import structs
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.sql.compiler import SQLCompiler
 
 from app.errors import ConversationLocked, NotFound
 from app.protocol.codec import Json, encode
 from app.protocol.request import Options
 from app.protocol.response import RUNNING
 from app.protocol.usage import Caller, CallRecord
+from app.store.direct import Row, run_for_each
 from app.store.leases import lease_end
 from app.store.lists import has_key
 from app.store.schema import approvals, blobs, calls, contents, events, threads, turns
-
-Row = dict[str, Any]
 
 SMALLEST_BLOB = 512
 
@@ -197,19 +192,3 @@ def _touch_threads(connection: sa.Connection, changes: list[Change]) -> None:
     run_for_each(
         connection, _TOUCH_THREADS, [{"of_project": p, "with_id": t, "last_active_at": now} for p, t in continued]
     )
-
-
-def run_for_each(connection: sa.Connection, statement: sa.Insert | sa.Update, rows: list[Row]) -> None:
-    """The rows go to the driver as tuples: SQLAlchemy's handling of each value costs as much as SQLite's insert."""
-    if rows:
-        sql, values_of = _compiled(statement, connection.dialect, tuple(rows[0]))
-        connection.exec_driver_sql(sql, list(map(values_of, rows)))
-
-
-@functools.lru_cache(maxsize=64)
-def _compiled(
-    statement: sa.Insert | sa.Update, dialect: sa.Dialect, names: tuple[str, ...]
-) -> tuple[str, Callable[[Row], tuple[Any, ...]]]:
-    compiled = statement.compile(dialect=dialect, column_keys=names)
-    assert isinstance(compiled, SQLCompiler)
-    return compiled.string, operator.itemgetter(*compiled.positiontup or ())

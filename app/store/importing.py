@@ -11,8 +11,9 @@ from msgspec import structs
 from app.protocol.codec import encode
 from app.protocol.response import RUNNING
 from app.store import access, changes, erasure
-from app.store.changes import Change, Row
+from app.store.changes import Change
 from app.store.database import insert_into
+from app.store.direct import Row
 from app.store.lists import is_among
 from app.store.records import StoredCall, StoredTurn, Thread, UnstoredCall
 from app.store.schema import approvals, contents, events, threads, turns

@@ -7,7 +7,8 @@ queue: nothing is lost to a crash or to commits out of order, and the row's lock
 import sqlalchemy as sa
 
 from app.store import stored_turns
-from app.store.changes import is_row, run_for_each
+from app.store.changes import is_row
+from app.store.direct import run_for_each
 from app.store.lists import has_key, is_among, is_in_project
 from app.store.schema import is_unindexed, turns
 from app.store.terms import terms_of

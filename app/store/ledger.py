@@ -3,8 +3,9 @@
 from collections import deque
 
 from app.protocol.usage import Caller, CallRecord
-from app.store.changes import Row, add_calls, call_rows
+from app.store.changes import add_calls, call_rows
 from app.store.database import Database, Outage
+from app.store.direct import Row
 
 MAX_WAITING = 100_000  # bounds memory through a long outage
 

@@ -47,10 +47,13 @@ class Sqlite(Database):
         if (thread := threading.get_ident()) not in self._connections:
             self._connections[thread] = self._engine.connect()
         connection = self._connections[thread]
-        with connection.begin():
-            if mode in ("write", "migrate"):  # lock first: a transaction that asks midway fails instead of waiting
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            return query(connection)
+        try:
+            with connection.begin():
+                if mode in ("write", "migrate"):  # lock first: a transaction that asks midway fails instead of waiting
+                    connection.connection.execute("BEGIN IMMEDIATE")
+                return query(connection)
+        except sqlite3.Error as error:  # from a statement that went straight to the driver
+            raise sa.exc.DBAPIError.instance(None, None, error, sqlite3.Error) from None
 
     def lock_schema(self, connection: sa.Connection) -> None:
         """A write transaction already holds the only lock there is."""
