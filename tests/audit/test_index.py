@@ -54,3 +54,14 @@ async def test_the_index_outlasts_any_number_of_purges(new_database):
         await Upkeep(database).catch_up()
 
         assert await matches(database) == 3
+
+
+async def test_a_turn_that_gained_a_tag_after_it_was_indexed_can_be_removed(new_database):
+    def add_and_remove(connection):
+        index = text_index(connection)
+        index.add(connection, {1: "§ hello"})
+        index.remove(connection, {1: "§ §late hello"})
+        return index.newest(connection, [Term("hello")], range(9), 9)
+
+    async with open_database(new_database("sqlite").url) as database:
+        assert await database.write(add_and_remove) == []

@@ -34,6 +34,7 @@ def test_a_retry_waits_as_told_or_else_backs_off(client, sarvam):
     [
         (Fault(503, headers=AT_ONCE), 4, 503, {}),
         (Fault(429, headers={"retry-after": "120"}), 1, 429, {"retry-after": "120"}),
+        (Fault(429, headers={"retry-after": "120.4"}), 1, 429, {"retry-after": "121"}),
         (Fault(402), 1, 402, {"x-should-retry": "false"}),
         (Fault(429, code="seat_budget_exhausted_error"), 1, 429, {"x-should-retry": "false"}),
         (Fault(403, code="invalid_api_key_error"), 1, 502, {"x-should-retry": "false"}),
@@ -115,8 +116,9 @@ def test_only_the_fields_that_sarvam_lists_as_unsupported_are_dropped(own_gatewa
     assert adjusted(reply) == ["presence_penalty=dropped", "top_p=dropped"]
 
 
-def test_a_proxy_that_refuses_the_tunnel_means_that_sarvam_was_not_reached(own_gateway, sarvam):
-    proxy = sarvam.base_url.removesuffix("/v2")  # it knows no CONNECT
+@pytest.mark.parametrize("scheme", ["http://", ""])
+def test_a_proxy_that_refuses_the_tunnel_means_that_sarvam_was_not_reached(own_gateway, sarvam, scheme):
+    proxy = sarvam.base_url.removesuffix("/v2").replace("http://", scheme)  # it knows no CONNECT
     behind_it = sarvam.base_url.replace("http://127.0.0.1", "https://127.0.0.2")
     gateway = own_gateway(SARVAM_BASE_URL=behind_it, https_proxy=proxy, no_proxy="", SMRITI_UPSTREAM_RETRIES=0)
 

@@ -4,6 +4,8 @@ import httpx
 import openai
 import pytest
 
+from app.store.database import Outage
+from app.store.opening import open_database
 from tests.support.databases import PostgresServer, postgres_programs
 from tests.support.talk import MODEL, say
 from tests.support.waiting import eventually
@@ -64,3 +66,15 @@ def test_a_hung_server_holds_up_neither_the_health_check_nor_a_stop(server, own_
         gateway.process.terminate()
 
         assert gateway.process.wait(25) == 0
+
+
+async def test_a_migration_waits_longer_than_a_statement_may(server, monkeypatch):
+    monkeypatch.setattr("app.store.postgres.STATEMENT_SECONDS", 0.2)
+
+    def take_long(connection):
+        connection.exec_driver_sql("SELECT pg_sleep(0.5)")
+
+    async with open_database(server.new_database().url) as database:
+        await database.migrate(take_long)
+        with pytest.raises(Outage):
+            await database.write(take_long)
