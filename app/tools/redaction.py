@@ -17,8 +17,8 @@ _CREDENTIAL = re.compile(r"auth|token|key|secret|cookie|pass|signature|session|c
 
 
 class Redactor:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        spellings = {spelling for secret in secrets if len(secret) >= SHORTEST_SECRET for spelling in _spell(secret)}
+    def __init__(self, secrets: Iterable[str], shortest: int = SHORTEST_SECRET) -> None:
+        spellings = {spelling for secret in secrets if len(secret) >= shortest for spelling in _spell(secret)}
         self._longest_first = sorted(spellings, key=len, reverse=True)
 
     def text(self, text: str) -> str:

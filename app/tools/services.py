@@ -51,7 +51,7 @@ class Service:
 
     def _excerpt(self, text: str) -> str:
         """Error pages often repeat the request, so its private parts are taken out."""
-        redactor = Redactor([self.secret, self.url.raw_path, *url_secrets(str(self.url))])
+        redactor = Redactor([self.secret, self.url.raw_path, *url_secrets(str(self.url))], shortest=2)
         return redactor.text(text)[:MAX_EXCERPT_CHARACTERS]
 
 

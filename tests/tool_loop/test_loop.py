@@ -193,7 +193,7 @@ def test_a_call_is_on_record_before_it_runs_and_a_hang_up_stops_it(client, http,
     assert (running.status, running.arguments) == ("in_progress", '{"seconds": 30}')
     eventually(lambda: client.responses.retrieve(response_id).status == "cancelled")
     assert client.responses.retrieve(response_id).output[-1].status == "incomplete"
-    eventually(lambda: mcp.cancelled and other_mcp.connections == 0)
+    eventually(lambda: mcp.cancelled and mcp.connections + other_mcp.connections == 0)
     say(client, "And?", response_id)
     assert outputs(sarvam.calls[-1]) == [INTERRUPTED]
 

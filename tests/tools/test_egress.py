@@ -1,16 +1,19 @@
 """Address ranges meet only the classifier and a stub resolver. Sockets go only to the tests' own loopback servers."""
 
+import asyncio
 import socket
+import ssl
 import sys
 from contextlib import aclosing
 
+import aiohttp
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from app.errors import InvalidRequest, SetupError
 from app.tools.egress import Egress, UnknownHost, is_public
-from app.tools.pool import Pool
+from app.tools.pool import Pool, plain_reason
 
 PUBLIC = "93.184.216.34"
 
@@ -131,3 +134,16 @@ async def test_connections_go_to_a_checked_address_and_carry_nothing_of_ours(mon
 
         assert seen["Host"] == f"tools.test:{server.port}"
         assert {name.lower() for name in seen} == {"host", "user-agent", "accept", "accept-encoding"}
+
+
+async def test_tls_asks_for_the_host_and_not_the_address():
+    names = []
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.sni_callback = lambda connection, name, context: names.append(name)
+    async with await asyncio.start_server(print, "127.0.0.1", ssl=context) as server, aclosing(Pool()) as pool:
+        url = f"https://tools.test:{server.sockets[0].getsockname()[1]}"
+        with pytest.raises(aiohttp.ClientError) as caught:  # the server has no certificate
+            await pool.send("GET", await guard("tools.test", "127.0.0.1").check(url, "url"), {})
+
+    assert names == ["tools.test"]
+    assert "tools.test" not in plain_reason(caught.value)

@@ -144,6 +144,20 @@ async def test_no_error_or_log_holds_the_secret_or_the_private_part_of_the_url(e
     assert [word for word in ("path-token", "query-token", SECRET.removeprefix("whsec_")) if word in said] == []
 
 
+async def test_even_a_short_value_in_the_url_stays_out_of_an_error(endpoint):
+    endpoint.reply("The pin 4821 is wrong", 403)
+
+    with pytest.raises(ToolError, match=r"The pin \[redacted\] is wrong"):
+        await call(f"{endpoint.url}/hook?pin=4821&rest=")
+
+
+async def test_a_slow_call_can_be_cancelled(endpoint):
+    endpoint.reply("late", delay=30)
+
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(call(endpoint.url), 0.05)
+
+
 async def test_slow_calls_do_not_queue_for_a_connection(endpoint):
     endpoint.reply("late", delay=30)
     async with open_toolkit(Settings(_env_file=None), Config(functions=[binding(endpoint.url)])) as toolkit:
