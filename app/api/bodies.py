@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import zstandard
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from app.api.connection import Connection
 from app.errors import InvalidRequest, TooLarge
@@ -24,15 +24,12 @@ async def read_body(request: Request, connection: Connection) -> bytes:
     if encoding not in ("identity", "gzip", "zstd"):
         raise InvalidRequest("The body may be sent plain, or with the Content-Encoding gzip or zstd.", status=415)
     _check_size(int(request.headers.get("content-length", 0)))
-    chunks, size, has_more = [], 0, True
+    chunks, size = [], 0
     try:
         async with asyncio.timeout(UPLOAD_SECONDS) if connection.is_receiving else nullcontext():
-            while has_more:
-                if (message := await request.receive())["type"] == "http.disconnect":
-                    raise ClientDisconnect
-                chunks.append(message["body"])
-                _check_size(size := size + len(chunks[-1]))
-                has_more = message["more_body"]
+            async for chunk in request.stream():
+                _check_size(size := size + len(chunk))
+                chunks.append(chunk)
     except TimeoutError:
         raise InvalidRequest(f"The request body took over {UPLOAD_SECONDS} s to arrive.", status=408) from None
     data = b"".join(chunks)

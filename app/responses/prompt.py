@@ -39,7 +39,6 @@ class Prompt:
         """Called again for each later round, with this response's own output so far."""
         self._turns = chain.turns
         self._history = history_of(chain, self._new_input, own_output, self.model, self._adjustments)
-        self._whole = self._history.items
         # If the item at the cut has been erased since, the cut has to be found again.
         self.repeat_cut(next((i for i, item in enumerate(self._whole) if item.id == self.cut), 0) if self.cut else 0)
 
@@ -71,6 +70,10 @@ class Prompt:
         if self.items_cut:
             self._adjustments.history("oldest-turns-dropped")
             self.cut = self._whole[self.items_cut].id
+
+    @property
+    def _whole(self) -> list[Item]:
+        return self._history.items
 
     def _estimate_history(self) -> float:
         return sum(map(estimate_item, cut_at(self._whole, self.items_cut)))

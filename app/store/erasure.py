@@ -63,11 +63,10 @@ def erase_response(connection: sa.Connection, project: str, response_id: str) ->
 def erase_threads(connection: sa.Connection, project: str, thread_ids: list[str]) -> Erased:
     these = is_in_project(threads.c.id, project, thread_ids)
     own_ids = list(connection.scalars(sa.select(threads.c.id).where(these)))
-    erased = _erase_where(connection, project, is_among(turns.c.thread_id, own_ids))
+    their_turns = is_among(turns.c.thread_id, own_ids)
+    erased = _erase_where(connection, project, their_turns)
     connection.execute(threads.update().where(these).values(erased=True))
-    late = _erase_where(
-        connection, project, is_among(turns.c.thread_id, own_ids)
-    )  # joined before the threads were closed
+    late = _erase_where(connection, project, their_turns)  # joined before the threads were closed
     scrub_contents(connection, own_ids)
     return Erased(erased.turns + late.turns, frozenset(own_ids))
 

@@ -55,7 +55,7 @@ def _add_events(connection: sa.Connection, found: list[StoredTurn]) -> None:
 
 def _add_used_approvals(connection: sa.Connection, found: list[StoredTurn]) -> None:
     if asked_in := {item.id: turn for turn in found for item in turn.output if type(item) is ApprovalRequest}:
-        projects = {turn.project for turn in asked_in.values()}
-        used = approvals.select().where(approvals.c.project.in_(projects), is_among(approvals.c.request_id, asked_in))
+        keys = [(turn.project, request_id) for request_id, turn in asked_in.items()]
+        used = approvals.select().where(has_key(approvals.c.request_id, keys))
         for row in connection.execute(used.order_by(approvals.c.request_id)):
             asked_in[row.request_id].used_approvals.append(row.request_id)

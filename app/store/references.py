@@ -22,10 +22,10 @@ _PAYLOADS = (
 
 def find(connection: sa.Connection, project: str, items: list[Item]) -> Found:
     ids = list({turn_id for item in items if type(item) is Reference and (turn_id := turn_of(item.id))})
+    if not ids:
+        return {}
     found: Found = {}
-    for rows in by_turn(
-        connection.execute(_PAYLOADS, {"projects": [project] * len(ids), "ids": ids}).all() if ids else []
-    ):
+    for rows in by_turn(connection.execute(_PAYLOADS, {"projects": [project] * len(ids), "ids": ids}).all()):
         made_here = [item for item in input_of(rows) + output_of(rows) if turn_of(item.id) == rows[0].id]
         found |= {view.id: view for view in shown(made_here)}
     return found

@@ -13,8 +13,9 @@ CEILINGS = {
     "objects of calls": 0,
     "other connections": 0,
     "open calls to Sarvam": 0,
+    "handles on the database": 16,
+    "handles on metrics": 4,
 }
-CEILINGS |= {"handles on the database": 16, "handles on metrics": 4}
 
 
 def holdings(cluster):
