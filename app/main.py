@@ -10,67 +10,45 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from multiprocessing.process import BaseProcess
 
+import httpx
 from starlette.routing import Router
 
 from app.api.admission import Admission
-from app.api.auth import Authenticator
 from app.api.connection import Connection
 from app.api.gateway import Gateway
 from app.api.routes import routes
-from app.audit.service import Audit
-from app.chat.service import Chat
+from app.console.page_context import Console
 from app.console.routes import console_route
 from app.console.sessions import Sessions
-from app.console.visit import Console
-from app.responses.background import Jobs
-from app.responses.conversations import Conversations
-from app.responses.generation import Backend
-from app.responses.rebuild import Rebuilder
-from app.responses.service import Responses
-from app.sarvam.catalog import Catalog
-from app.sarvam.client import Sarvam
+from app.services import open_services
 from app.settings import Settings
-from app.store.store import open_store
-from app.tools.toolkit import open_toolkit
 
 FAREWELL_SECONDS = 3
 # With the usual 700, the objects of open calls are walked again and again, though counting frees nearly all of them.
 OBJECTS_BETWEEN_COLLECTIONS = 5000
 
 
-def create_app() -> Router:
-    settings = Settings.load()
-    config = settings.read_config()
-    catalog = Catalog(config)
+def create_app(settings: Settings | None = None, transport: httpx.AsyncBaseTransport | None = None) -> Router:
+    settings = settings or Settings.load()
     _stop_with_supervisor()
-
-    def days_kept(project: str) -> int | None:
-        return config.project(project).retention_days or settings.retention_days
 
     @asynccontextmanager
     async def lifespan(app: Router) -> AsyncIterator[dict[str, Gateway | Console]]:
-        async with (
-            open_store(settings.database_url, days_kept) as store,
-            Sarvam(settings, catalog) as sarvam,
-            open_toolkit(settings, config) as toolkit,
-            (jobs := Jobs(store, settings.max_calls)).running(settings.drain_seconds),
-        ):
-            conversations = Conversations(store, toolkit)
+        async with open_services(settings, transport, serving=True) as services:
             gateway = Gateway(
                 admission=Admission(settings.max_calls, settings.requests_per_minute),
-                audit=Audit(store, Rebuilder(catalog, toolkit), settings.require_sarvam_key()),
-                authenticator=Authenticator(store.keys, settings.require_sarvam_key()),
-                catalog=catalog,
-                chat=Chat(catalog, sarvam, store, toolkit, config),
-                conversations=conversations,
-                responses=Responses(Backend(catalog, sarvam, store, toolkit, settings), conversations, jobs),
-                store=store,
+                audit=services.audit,
+                authenticator=services.authenticator,
+                catalog=services.catalog,
+                chat=services.chat,
+                conversations=services.responses.conversations,
+                responses=services.responses,
+                store=services.store,
                 strict=settings.strict,
             )
-            sessions = Sessions(gateway.audit, store.keys, settings.require_sarvam_key())
             gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
             gc.freeze()  # what start-up built lives for good, so collections need not walk it
-            yield {"gateway": gateway, "console": Console(gateway.audit, catalog, sessions)}
+            yield {"gateway": gateway, "console": Console(services.audit, services.catalog, Sessions(services))}
             # Uvicorn cancels the calls that outlast the drain, and does not wait for them to tell their clients.
             if cut_short := [task for task in asyncio.all_tasks() if task.cancelling()]:
                 await asyncio.wait(cut_short, timeout=FAREWELL_SECONDS)

@@ -3,8 +3,8 @@
 import pytest
 
 from app.errors import SetupError
-from app.sarvam.catalog import Catalog
 from app.settings import Config
+from app.upstream.catalog import Catalog
 
 
 @pytest.mark.parametrize(

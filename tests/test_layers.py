@@ -10,17 +10,19 @@ LAYERS = [
     {"__main__"},
     {"cli", "main"},
     {"api", "console", "doctor"},
+    {"services"},
     {"responses", "chat", "audit"},
-    {"tools"},
+    {"tools", "auth"},
     {"fitting"},
-    {"sarvam", "store"},
-    {"protocol", "settings", "observing"},
+    {"upstream", "store"},
+    {"protocol", "settings", "observing", "streaming"},
     {"errors", "logs", "metrics", "__init__"},
 ]
 LIBRARY_OWNERS = {
     "sqlalchemy": {"store"},
     "starlette": {"api", "console", "main"},
-    "aiohttp": {"sarvam", "tools", "simulator"},
+    "fastapi": {"api", "console", "main"},
+    "aiohttp": {"upstream", "tools", "simulator"},
 }
 
 

@@ -10,8 +10,8 @@ import pytest
 
 from app.chat import nim
 from app.chat.request import DROPPED, REFUSED, ChatRequest
-from app.sarvam.catalog import Catalog, Model
 from app.settings import Settings
+from app.upstream.catalog import Catalog, Model
 from tests.support.gateway import SARVAM_KEY, environment
 
 ROOT = Path(__file__).parents[1]

@@ -51,7 +51,7 @@ class Connection(HttpToolsProtocol):
         if self._when_lost:
             self._when_lost()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes) -> None:  # type: ignore[override]
         """Unlike uvicorn's, this leaves the idle timer running until a request's headers are whole."""
         try:
             self.parser.feed_data(data)

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from app.api.admission import Admission
-from app.api.auth import Authenticator
 from app.audit.service import Audit
+from app.auth import Authenticator
 from app.chat.service import Chat
 from app.responses.conversations import Conversations
 from app.responses.service import Responses
-from app.sarvam.catalog import Catalog
 from app.store.store import Store
+from app.upstream.catalog import Catalog
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,9 +12,9 @@ from starlette.types import Receive, Scope, Send
 
 from app import logs, metrics
 from app.api import audit, chat, conversations, models, reference, responses
-from app.api.auth import key_in
 from app.api.exchange import Exchange
 from app.api.gateway import Gateway
+from app.auth import key_in
 from app.errors import InvalidRequest, NotFound, as_api_error
 from app.observing import record_request
 from app.protocol.codec import Json
@@ -118,11 +118,11 @@ class _Endpoint:
 
 
 def _caller(gateway: Gateway, headers: Headers) -> Awaitable[Caller]:
-    return gateway.authenticator.caller(headers)
+    return gateway.authenticator.by_key(key_in(headers), "call")
 
 
 def _auditor(gateway: Gateway, headers: Headers) -> Awaitable[Caller]:
-    return gateway.audit.authenticate(key_in(headers))
+    return gateway.authenticator.by_key(key_in(headers), "audit")
 
 
 def _authenticated(
@@ -149,7 +149,7 @@ async def _ready(gateway: Gateway, exchange: Exchange) -> Json:
 
 
 async def _metrics(gateway: Gateway, exchange: Exchange) -> bytes:
-    await gateway.authenticator.require_operator(exchange.request.headers)
+    await gateway.authenticator.by_key(key_in(exchange.request.headers), "metrics")
     exchange.headers["content-type"] = metrics.CONTENT_TYPE
     return metrics.exposition()
 

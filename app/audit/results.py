@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from app.protocol.codec import Json
-from app.protocol.response import TurnStatus
+from app.protocol.status import TurnStatus
 from app.store.records import StoredTurn, Thread
 
 ExportFormat = Literal["jsonl", "csv", "markdown"]

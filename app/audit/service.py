@@ -1,32 +1,29 @@
 """What an auditor can do. A foreign id and a missing one get the same answer, and every look at content is logged."""
 
-import hmac
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from msgspec import structs
 
-from app.audit import exporting, sent
+from app.audit import exporting, upstream_request
 from app.audit.checks import refuse_empty
 from app.audit.erasing import Eraser, Progress
 from app.audit.formats import FORMATS, Closing
 from app.audit.results import Erasure, ExportFormat, Hit, Selection, SentRequest, ThreadSummary, Transcript
 from app.audit.summaries import hit_of, summary_of, title_of
-from app.errors import Forbidden, NotFound, Unauthorized
+from app.errors import Forbidden, NotFound
 from app.protocol.codec import invalid
 from app.protocol.usage import Caller
-from app.sarvam.catalog import Catalog
 from app.store import access, finding, references, tally
-from app.store.keys import digest_of
 from app.store.outlines import outlines
 from app.store.records import PROJECT_NAME, STORED_ID, Access, Action, Filters, Page, StoredTurn, Thread, UsageRow
 from app.store.store import Store
 from app.store.terms import Search, read_query
+from app.upstream.catalog import Catalog
 
 PAGE_SIZE = 25
 STATUSES = ("completed", "incomplete", "failed", "cancelled")
 
-_SARVAM_KEY_HOLDER = Caller(project="default", key_id="sarvam", role="audit")
 _NUMBER = r"([0-9]{1,18})"
 
 
@@ -37,27 +34,11 @@ def _unheard(count: int) -> None:
 class Audit:
     """An `audit` key sees its project and an `admin` key every project. Naming another project is Forbidden."""
 
-    def __init__(self, store: Store, rebuild: sent.Rebuild, sarvam_key: str | None = None) -> None:
-        self._store, self._database, self._rebuild = store, store.database, rebuild
-        self._sarvam_digest = digest_of(sarvam_key) if sarvam_key else b""
+    def __init__(self, store: Store, rebuilder: Callable[[], upstream_request.Rebuild]) -> None:
+        self._store, self._database, self._rebuilder = store, store.database, rebuilder
 
-    async def authenticate(self, key: str) -> Caller:
-        """Raises Unauthorized for an unknown key and Forbidden for an `api` key."""
-        if hmac.compare_digest(digest := digest_of(key), self._sarvam_digest):
-            return _SARVAM_KEY_HOLDER
-        return _as_auditor(await self._store.keys.caller_of(digest))
-
-    async def sign_in(self, key: str) -> Caller:
-        """`authenticate`, with an entry in the log."""
-        auditor = await self.authenticate(key)
+    async def log_sign_in(self, auditor: Caller) -> None:
         await self._log(auditor, "sign_in", auditor.project, "console")
-        return auditor
-
-    async def recheck(self, key_id: str) -> Caller:
-        """The auditor who signed in as `key_id`. Raises Unauthorized once the key is revoked."""
-        if key_id == _SARVAM_KEY_HOLDER.key_id:
-            return _SARVAM_KEY_HOLDER
-        return _as_auditor(await self._store.keys.caller_with_id(key_id))
 
     async def projects(self, auditor: Caller) -> list[str]:
         return [own] if (own := _scope(auditor)) else await self._database.read(finding.projects)
@@ -101,7 +82,9 @@ class Audit:
         if not turn or not 0 <= call_number < len(turn.calls):
             raise NotFound("No stored response has that id and made that call.")
         await self._log(auditor, "read", turn.project, f"call {call_number} of {turn.id}")
-        return await sent.sent_request(self._rebuild, turn, await self._store.chain(turn.project, turn.id), call_number)
+        return await upstream_request.sent_request(
+            self._rebuilder(), turn, await self._store.chain(turn.project, turn.id), call_number
+        )
 
     async def usage(self, auditor: Caller, filters: Filters, catalog: Catalog) -> list[UsageRow]:
         """Oldest day first. The filters that apply are the project, the model, and time in whole UTC days."""
@@ -170,19 +153,11 @@ class Audit:
         await self._database.write(access.record, auditor.key_id, action, project, target, count)
 
 
-def _as_auditor(caller: Caller | None) -> Caller:
-    if caller is None:
-        raise Unauthorized("The API key you provided is invalid.", headers={"www-authenticate": "Bearer"})
-    if caller.role == "api":
-        raise Forbidden("This key can only make calls. Use one with the role `audit` or `admin`.")
-    return caller
-
-
 def _scope(auditor: Caller, project: str | None = None) -> str | None:
     """The project to look in. None is every project."""
     if project is not None and not re.fullmatch(PROJECT_NAME, project):
         raise invalid("project", "a name is up to 64 letters, digits, dots, dashes and underscores")
-    if _as_auditor(auditor).role == "admin":
+    if auditor.role == "admin":
         return project
     if project not in (None, auditor.project):
         raise Forbidden(f"This key can audit only the project {auditor.project}.")

@@ -6,7 +6,7 @@ from app.chat.request import ChatRequest
 from app.errors import ApiError, ContextOverflow
 from app.fitting.effort import Thinking, with_thinking_allowance
 from app.protocol.adjustments import Adjustments
-from app.sarvam.catalog import Model
+from app.upstream.catalog import Model
 
 FIREWORKS_DEFAULT = 2048
 MAX_CUTS = 5

@@ -2,7 +2,7 @@
 
 from app.protocol.codec import Json, encode
 from app.protocol.ids import new_id
-from app.sarvam.replies import ChatChoice, ChatMessage, ChatToolCall, TokenOdds
+from app.upstream.replies import ChatChoice, ChatMessage, ChatToolCall, TokenOdds
 
 NO_TOKEN_ID = -1  # Sarvam reveals none, and Fireworks' SDK requires a number
 

@@ -6,15 +6,15 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from app.chat.choice import ChoiceWriter
+from app.chat.choice_calls import ChoiceCalls
 from app.chat.plan import Plan
 from app.chat.recording import Tally
-from app.chat.upstream import Upstream
 from app.protocol.codec import Json, encode
 from app.protocol.ids import new_id
 from app.protocol.sse import DONE, Emit, data_frame, escape_separators
-from app.sarvam.call import SAMPLING
-from app.sarvam.client import broke_off
-from app.sarvam.replies import ChatChoice
+from app.upstream.call import SAMPLING
+from app.upstream.client import broke_off
+from app.upstream.replies import ChatChoice
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ CHOICES_AT_ONCE = 8
 
 
 class Completion:
-    def __init__(self, plan: Plan, upstream: Upstream, tally: Tally) -> None:
+    def __init__(self, plan: Plan, upstream: ChoiceCalls, tally: Tally) -> None:
         self._plan, self._request, self._upstream = plan, plan.request, upstream
         self._tally = tally
         self._started_at = time.perf_counter()

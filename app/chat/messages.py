@@ -10,7 +10,7 @@ from app.protocol.codec import Json, convert, encode, invalid, present_fields
 from app.protocol.content import media_url
 from app.protocol.input import MAX_INPUT_ITEMS
 from app.protocol.items import FunctionCall, FunctionOutput, Image, Item, Message, Part, Reasoning, Text, Video
-from app.sarvam.catalog import Model
+from app.upstream.catalog import Model
 
 
 class _Function(Struct):

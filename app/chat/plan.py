@@ -18,7 +18,7 @@ from app.protocol.items import Item, Message, Reasoning, Text
 from app.protocol.request import read_text_format
 from app.protocol.tool_choice import read_tool_choice
 from app.protocol.tools import read_functions
-from app.sarvam.catalog import Model
+from app.upstream.catalog import Model
 
 if TYPE_CHECKING:
     from app.chat.grammar import Grammar

@@ -5,28 +5,30 @@ import hashlib
 from typing import TYPE_CHECKING
 
 from app.chat import nim
+from app.chat.choice_calls import ChoiceCalls
 from app.chat.completion import Completion
 from app.chat.messages import read_messages
 from app.chat.plan import make_plan
 from app.chat.recording import Recording, Tally
 from app.chat.request import read_request
-from app.chat.upstream import Upstream
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json
 from app.protocol.usage import Caller
-from app.sarvam.catalog import Catalog
-from app.sarvam.client import Sarvam
 from app.settings import Config
 from app.store.store import Store
-from app.tools.toolkit import Toolkit
+from app.tools.tool_services import ToolServices
+from app.upstream.catalog import Catalog
+from app.upstream.client import Upstream
 
 if TYPE_CHECKING:
     from app.chat.grammar import Grammar
 
 
 class Chat:
-    def __init__(self, catalog: Catalog, sarvam: Sarvam, store: Store, toolkit: Toolkit, config: Config) -> None:
-        self._catalog, self._sarvam, self._store, self._toolkit = catalog, sarvam, store, toolkit
+    def __init__(
+        self, catalog: Catalog, upstream: Upstream, store: Store, tool_services: ToolServices, config: Config
+    ) -> None:
+        self._catalog, self._upstream, self._store, self._tool_services = catalog, upstream, store, tool_services
         self._config = config
 
     async def prepare(self, caller: Caller, body: Json, session: str | None, adjustments: Adjustments) -> Completion:
@@ -34,7 +36,7 @@ class Chat:
         request = read_request(fields, adjustments)
         model = self._catalog.resolve(request.model)
         items = read_messages(request.messages, model, adjustments)
-        await self._toolkit.inline_images(items, "messages")
+        await self._tool_services.inline_images(items, "messages")
         grammar = None
         if request.response_format and request.response_format.type == "grammar":
             param = origins.get("response_format", "response_format.grammar")
@@ -46,7 +48,7 @@ class Chat:
         affinity = session and hashlib.sha256(f"{caller.project}\n{session}".encode()).hexdigest()[:32]
         is_recorded = self._config.project(caller.project).record_chat
         tally = Recording(self._store, caller, request, items) if is_recorded else Tally(self._store, caller)
-        return Completion(plan, Upstream(self._sarvam, plan, affinity, adjustments), tally)
+        return Completion(plan, ChoiceCalls(self._upstream, plan, affinity, adjustments), tally)
 
 
 def _read_grammar(source: str | None, param: str) -> "Grammar":

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import doctor, erasing, keys, moving, reading, serve
+from app.cli import doctor, erasing, export_import, keys, reading, serve
 from app.errors import ApiError, SetupError
 
 cli = typer.Typer(
@@ -21,8 +21,8 @@ cli.command()(reading.search)
 cli.command()(reading.show)
 cli.command()(reading.usage)
 cli.command()(reading.log)
-cli.command()(moving.export)
-cli.command("import")(moving.import_)
+cli.command()(export_import.export)
+cli.command("import")(export_import.import_)
 cli.command()(erasing.erase)
 cli.command()(erasing.compact)
 cli.add_typer(keys.commands, name="keys")

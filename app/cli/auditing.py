@@ -58,31 +58,14 @@ def filters_of(
 
 def with_audit(work: Callable[[Audit, Caller, Store], Awaitable[T]]) -> T:
     """Whoever can open the database can read all of it, so the commands act as an admin."""
-    from app.audit.service import Audit
-    from app.protocol.codec import Json
-    from app.protocol.request import Options
-    from app.protocol.response import Chain
-    from app.protocol.usage import Caller, CallRecord
+    from app.protocol.usage import Caller
+    from app.services import open_services
     from app.settings import Settings
-    from app.store.opening import open_database
-    from app.store.store import Store
-
-    settings = Settings.load()
-
-    async def rebuild(project: str, options: Options, chain: Chain, calls: list[CallRecord]) -> Json:
-        from app.responses.rebuild import Rebuilder  # slow to import, and only one command needs it
-        from app.sarvam.catalog import Catalog
-        from app.tools.toolkit import open_toolkit
-
-        config = settings.read_config()
-        async with open_toolkit(settings, config) as toolkit:
-            return await Rebuilder(Catalog(config), toolkit)(project, options, chain, calls)
 
     async def opened() -> T:
-        async with open_database(settings.database_url) as database:
-            store = Store(database)
+        async with open_services(Settings.load()) as services:
             gc.freeze()  # or a long export spends a quarter of its time walking what start-up built
-            return await work(Audit(store, rebuild), Caller("default", operator(), "admin"), store)
+            return await work(services.audit, Caller("default", operator(), "admin"), services.store)
 
     return run(opened())
 

@@ -8,17 +8,11 @@ from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json
 from app.protocol.request import read_request
 from app.protocol.usage import Caller
-from app.responses.background import Jobs
-from app.responses.conversations import Conversations
-from app.responses.generation import Backend
 from app.responses.service import Responses
-from app.sarvam.catalog import Catalog
-from app.sarvam.client import Sarvam
-from app.settings import Config, Settings
+from app.services import open_services
+from app.settings import Settings
 from app.simulator import Reply, Simulator, ToolCall
 from app.store.keys import new_key
-from app.store.store import open_store
-from app.tools.toolkit import open_toolkit
 
 _TRACK_ORDER = {
     "type": "function",
@@ -49,20 +43,14 @@ class _App:
 async def seed(simulator: Simulator) -> None:
     """Fills projects of its own, so that `default`, which the demo's key calls as, starts empty."""
     # Without the operator's overrides and limits, which could refuse the script or cut it short.
-    settings, config = Settings.load().model_copy(update={"default_max_output_tokens": None}), Config()
-    catalog = Catalog(config)
-    async with (
-        open_store(settings.database_url) as store,
-        Sarvam(settings, catalog) as sarvam,
-        open_toolkit(settings, config) as toolkit,
-    ):
-        backend = Backend(catalog, sarvam, store, toolkit, settings)
-        responses = Responses(backend, Conversations(store, toolkit), Jobs(store, settings.max_calls))
+    settings = Settings.load().model_copy(update={"default_max_output_tokens": None, "config": None})
+    async with open_services(settings, serving=True) as services:
+        catalog = services.catalog
 
         async def app(project: str, model: str, instructions: str) -> _App:
-            caller = Caller(project, await store.keys.add(new_key(), project, "api"), "api")
+            caller = Caller(project, await services.store.keys.add(new_key(), project, "api"), "api")
             defaults = {"model": model, "instructions": instructions, "metadata": {"source": "simulated"}}
-            return _App(responses, simulator, caller, defaults)
+            return _App(services.responses, simulator, caller, defaults)
 
         sighted = next(model.id for model in catalog.models.values() if "image" in model.media)
         shop = await app("bookshop", sighted, "You help a made-up bookshop's customers, in their own language.")

@@ -26,8 +26,8 @@ def doctor(
     from app.doctor.examiner import Examiner
     from app.doctor.plan import estimate, make_plan
     from app.doctor.report import Report
-    from app.sarvam.catalog import Catalog
     from app.settings import Settings
+    from app.upstream.catalog import Catalog
 
     settings = Settings.load()
     config = settings.read_config()

@@ -73,8 +73,8 @@ def usage(
     until: Until = None,
 ) -> None:
     """Show calls, tokens and rupees. Days are in UTC."""
-    from app.sarvam.catalog import Catalog
     from app.settings import Settings
+    from app.upstream.catalog import Catalog
 
     filters, catalog = filters_of(project, model, since, until), Catalog(Settings.load().read_config())
     if not (rows := with_audit(lambda audit, auditor, _: audit.usage(auditor, filters, catalog))):

@@ -34,9 +34,9 @@ def serve(
     import uvicorn
 
     from app.logs import logging_config
-    from app.sarvam.catalog import Catalog
     from app.settings import Settings
     from app.tools.egress import Egress
+    from app.upstream.catalog import Catalog
 
     # Uvicorn raises the signal again once it has drained; exiting by exception lets the demo clean up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

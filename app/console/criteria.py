@@ -6,7 +6,7 @@ from datetime import date
 from typing import Self
 
 from app.audit.service import STATUSES
-from app.console.visit import Visit
+from app.console.page_context import PageContext
 from app.errors import InvalidRequest
 from app.store.records import Filters
 
@@ -26,8 +26,8 @@ class Criteria:
     """Included, as a person means it."""
 
     @classmethod
-    def of(cls, visit: Visit) -> Self:
-        return cls(**{field.name: visit.query(field.name) for field in fields(cls)})
+    def of(cls, context: PageContext) -> Self:
+        return cls(**{field.name: context.query(field.name) for field in fields(cls)})
 
     @property
     def given(self) -> dict[str, str]:

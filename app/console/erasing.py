@@ -3,21 +3,21 @@
 from starlette.responses import Response
 
 from app.audit.results import Selection
-from app.console.visit import Visit
+from app.console.page_context import PageContext
 from app.errors import InvalidRequest
 from app.protocol.codec import convert
 
 _TARGETS = ("response", "thread", "user")
 
 
-async def erase(visit: Visit) -> Response:
-    selection = _selection(visit)
-    erasure = await visit.audit.erase(visit.auditor, selection, dry_run=visit.request.method != "POST")
-    return await visit.page("erase.html", selection=selection, erasure=erasure)
+async def erase(context: PageContext) -> Response:
+    selection = _selection(context)
+    erasure = await context.audit.erase(context.auditor, selection, dry_run=context.request.method != "POST")
+    return await context.page("erase.html", selection=selection, erasure=erasure)
 
 
-def _selection(visit: Visit) -> Selection:
-    targets = {name: value for name in _TARGETS if (value := visit.query(name))}
+def _selection(context: PageContext) -> Selection:
+    targets = {name: value for name in _TARGETS if (value := context.query(name))}
     if len(targets) != 1:
         raise InvalidRequest("Name one response, thread or user to erase. `smriti erase` can erase a whole project.")
-    return convert({"project": visit.query("project") or None, **targets}, Selection)
+    return convert({"project": context.query("project") or None, **targets}, Selection)

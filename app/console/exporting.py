@@ -6,15 +6,15 @@ from starlette.responses import Response, StreamingResponse
 
 from app.audit.formats import FORMATS
 from app.console.criteria import Criteria
-from app.console.visit import Visit
+from app.console.page_context import PageContext
 from app.errors import InvalidRequest
 
 
-async def export(visit: Visit) -> Response:
-    if (form := next((name for name in FORMATS if name == visit.query("format")), None)) is None:
+async def export(context: PageContext) -> Response:
+    if (form := next((name for name in FORMATS if name == context.query("format")), None)) is None:
         raise InvalidRequest(f"The format must be one of: {', '.join(FORMATS)}.")
-    thread_id = visit.request.query_params.get("thread")
-    pieces = visit.audit.export(visit.auditor, form, Criteria.of(visit).filters(), thread_id)
+    thread_id = context.request.query_params.get("thread")
+    pieces = context.audit.export(context.auditor, form, Criteria.of(context).filters(), thread_id)
     first = await anext(pieces, b"")  # before the headers leave, so that a refusal can still be a page
 
     async def whole() -> AsyncIterator[bytes]:

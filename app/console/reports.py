@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from app.console.charts import day_chart
 from app.console.criteria import Criteria
-from app.console.visit import Visit
+from app.console.page_context import PageContext
 from app.protocol.usage import Usage
 from app.store.records import UsageRow
 
@@ -33,20 +33,20 @@ class _Sum:
         self.usage += row.usage
 
 
-async def usage(visit: Visit) -> Response:
-    criteria = Criteria.of(visit)
+async def usage(context: PageContext) -> Response:
+    criteria = Criteria.of(context)
     first, last = criteria.days()
     today = datetime.now(UTC).date()
     last = last or max(today, first or today)
     first = first or last - timedelta(DEFAULT_DAYS - 1)
     criteria = replace(criteria, since=first.isoformat(), until=last.isoformat())
-    rows = await visit.audit.usage(visit.auditor, criteria.filters(), visit.console.catalog)
+    rows = await context.audit.usage(context.auditor, criteria.filters(), context.console.catalog)
     by_day = _sums(rows, lambda row: row.day)
-    return await visit.page(
+    return await context.page(
         "usage.html",
         criteria=criteria,
-        projects=await visit.audit.projects(visit.auditor),
-        catalog=visit.console.catalog,
+        projects=await context.audit.projects(context.auditor),
+        catalog=context.console.catalog,
         total=_sums(rows, lambda row: "all").get("all"),
         chart=day_chart({day: total.cost for day, total in by_day.items()}, first, last),
         by_day=by_day,
@@ -55,12 +55,12 @@ async def usage(visit: Visit) -> Response:
     )
 
 
-async def access_log(visit: Visit) -> Response:
-    project, cursor = visit.query("project") or None, visit.query("cursor") or None
-    return await visit.page(
+async def access_log(context: PageContext) -> Response:
+    project, cursor = context.query("project") or None, context.query("cursor") or None
+    return await context.page(
         "access.html",
-        found=await visit.audit.access_log(visit.auditor, project, cursor),
-        projects=await visit.audit.projects(visit.auditor),
+        found=await context.audit.access_log(context.auditor, project, cursor),
+        projects=await context.audit.projects(context.auditor),
         project=project,
         cursor=cursor,
     )

@@ -9,14 +9,14 @@ from starlette.routing import Route, Router
 
 from app import logs
 from app.console import erasing, exporting, guards, reports, signing_in, threads
+from app.console.page_context import Console, PageContext
 from app.console.rendering import ROOT, redirect, render, static_file
 from app.console.sessions import Session
-from app.console.visit import Console, Visit
 from app.errors import Forbidden, NotFound, Unauthorized, as_api_error
 from app.observing import new_request_id, record_request
 
 Handler = Callable[[Console, Request], Awaitable[Response]]
-Page = Callable[[Visit], Awaitable[Response]]
+Page = Callable[[PageContext], Awaitable[Response]]
 
 
 def console_route() -> Route:
@@ -65,7 +65,7 @@ def _signed_in(page: Page) -> Handler:
         try:
             if request.method == "POST" and not session.sent(await guards.read_form(request)):
                 raise Forbidden("This form is from another session, so nothing was done. Open the page again.")
-            return await page(Visit(console, request, session))
+            return await page(PageContext(console, request, session))
         except Exception as cause:
             return await _error_page(request, cause, session)
 
@@ -88,5 +88,5 @@ async def _static(console: Console, request: Request) -> Response:
     return static_file(request.path_params["name"])
 
 
-async def _no_page(visit: Visit) -> Response:
+async def _no_page(context: PageContext) -> Response:
     raise NotFound("The console has no such page.")

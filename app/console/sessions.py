@@ -6,10 +6,10 @@ import re
 import time
 from dataclasses import dataclass
 
-from app.audit.service import Audit
 from app.errors import Unauthorized
 from app.protocol.usage import Caller
-from app.store.keys import Keys, digest_of
+from app.services import Services
+from app.store.keys import digest_of
 
 LIFETIME_SECONDS = 8 * 3600
 
@@ -27,13 +27,14 @@ class Session:
 
 
 class Sessions:
-    def __init__(self, audit: Audit, keys: Keys, sarvam_key: str) -> None:
-        self._audit, self._keys = audit, keys
-        self._sarvam_digest = digest_of(sarvam_key)
+    def __init__(self, services: Services) -> None:
+        self._audit, self._authenticator, self._keys = services.audit, services.authenticator, services.store.keys
+        self._sarvam_digest = digest_of(services.settings.require_sarvam_key())
 
     async def begin(self, key: str) -> str:
         """Gives the cookie's value."""
-        auditor = await self._audit.sign_in(key)
+        auditor = await self._authenticator.by_key(key, "audit")
+        await self._audit.log_sign_in(auditor)
         return await self._signed(auditor.key_id, int(time.time()) + LIFETIME_SECONDS)
 
     async def resume(self, cookie: str) -> Session:
@@ -42,7 +43,7 @@ class Sessions:
             key_id, expires = claim["key_id"], int(claim["expires"])
             if expires > time.time() and hmac.compare_digest(cookie, await self._signed(key_id, expires)):
                 form_token = hashlib.sha256(f"form:{cookie}".encode()).hexdigest()
-                return Session(await self._audit.recheck(key_id), form_token)
+                return Session(await self._authenticator.by_key_id(key_id, "audit"), form_token)
         raise Unauthorized("Sign in to go on.")
 
     async def _signed(self, key_id: str, expires: int) -> str:

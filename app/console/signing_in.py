@@ -6,9 +6,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app.console.guards import is_behind_tls, read_form
+from app.console.page_context import Console, PageContext
 from app.console.rendering import ROOT, link, redirect, render
 from app.console.sessions import LIFETIME_SECONDS
-from app.console.visit import Console, Visit
 from app.errors import Forbidden, Unauthorized
 
 COOKIE = "smriti_session"
@@ -28,8 +28,8 @@ async def sign_in(console: Console, request: Request) -> Response:
     return _with_cookie(redirect(wanted if _OWN_ADDRESS.fullmatch(wanted) else ROOT), request, cookie, LIFETIME_SECONDS)
 
 
-async def sign_out(visit: Visit) -> Response:
-    return _with_cookie(redirect(link("/sign-in")), visit.request, "", 0)
+async def sign_out(context: PageContext) -> Response:
+    return _with_cookie(redirect(link("/sign-in")), context.request, "", 0)
 
 
 def ask_to_sign_in(request: Request) -> Response:

@@ -8,8 +8,8 @@ from app.audit.service import STATUSES
 from app.console.blocks import Narrator
 from app.console.branches import path_through
 from app.console.criteria import Criteria
+from app.console.page_context import PageContext
 from app.console.rendering import link, redirect
-from app.console.visit import Visit
 from app.errors import NotFound
 from app.protocol.usage import Usage
 from app.store.records import StoredCall, StoredTurn, is_stored_id
@@ -23,29 +23,29 @@ class _Totals(NamedTuple):
     seconds: float
 
 
-async def find(visit: Visit) -> Response:
-    words, cursor, criteria = visit.query("q").strip(), visit.query("cursor") or None, Criteria.of(visit)
+async def find(context: PageContext) -> Response:
+    words, cursor, criteria = context.query("q").strip(), context.query("cursor") or None, Criteria.of(context)
     if is_stored_id(words):
         return redirect(f"{link(f'/threads/{words}', turn=words)}#{words}")
-    audit, auditor, filters = visit.audit, visit.auditor, criteria.filters()
+    audit, auditor, filters = context.audit, context.auditor, criteria.filters()
     found = await (audit.search(auditor, words, filters, cursor) if words else audit.threads(auditor, filters, cursor))
-    return await visit.page(
+    return await context.page(
         "threads.html",
         found=found,
         words=words,
         cursor=cursor,
         criteria=criteria,
         projects=await audit.projects(auditor),
-        models=visit.console.catalog.models,
+        models=context.console.catalog.models,
         statuses=STATUSES,
     )
 
 
-async def transcript(visit: Visit) -> Response:
-    found = await visit.audit.transcript(visit.auditor, visit.request.path_params["id"])
+async def transcript(context: PageContext) -> Response:
+    found = await context.audit.transcript(context.auditor, context.request.path_params["id"])
     narrator = Narrator()
-    path = path_through(found.turns, visit.query("turn"))
-    return await visit.page(
+    path = path_through(found.turns, context.query("turn"))
+    return await context.page(
         "transcript.html",
         transcript=found,
         steps=[(step, list(narrator.blocks(step.turn)), _totals(step.turn.calls)) for step in path],
@@ -53,14 +53,14 @@ async def transcript(visit: Visit) -> Response:
     )
 
 
-async def turn(visit: Visit) -> Response:
-    turn_id = visit.request.path_params["id"]
-    found = await visit.audit.transcript(visit.auditor, turn_id)
+async def turn(context: PageContext) -> Response:
+    turn_id = context.request.path_params["id"]
+    found = await context.audit.transcript(context.auditor, turn_id)
     if (stored := next((each for each in found.turns if each.id == turn_id), None)) is None:
         raise NotFound("No turn has this id.")
-    call = _chosen_call(stored, visit.query("call"))
-    sent = await visit.audit.sent_request(visit.auditor, turn_id, call.number) if call else None
-    return await visit.page("turn.html", transcript=found, turn=stored, users=users_of(stored), call=call, sent=sent)
+    call = _chosen_call(stored, context.query("call"))
+    sent = await context.audit.sent_request(context.auditor, turn_id, call.number) if call else None
+    return await context.page("turn.html", transcript=found, turn=stored, users=users_of(stored), call=call, sent=sent)
 
 
 def _chosen_call(turn: StoredTurn, number: str) -> StoredCall | None:

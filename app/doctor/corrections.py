@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, get_args
 
 from app.protocol.codec import Json
-from app.sarvam.catalog import Tier
+from app.upstream.catalog import Tier
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
 

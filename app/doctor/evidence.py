@@ -11,9 +11,9 @@ from app.protocol.usage import Route
 from app.responses.assembler import Assembler
 from app.responses.events import Events
 from app.responses.output import Output
-from app.sarvam.answer import Answer
-from app.sarvam.faults import Fault
-from app.sarvam.replies import CHAT_REPLY, REPLY, STREAM_EVENT, ChatReply, Reply
+from app.upstream.answer import Answer
+from app.upstream.faults import Fault
+from app.upstream.replies import CHAT_REPLY, REPLY, STREAM_EVENT, ChatReply, Reply
 
 
 class Outcome(NamedTuple):

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
+from contextlib import aclosing
 from typing import Literal, NamedTuple
 
 from app.doctor import evidence
@@ -12,11 +13,11 @@ from app.errors import ApiError, NotFound, SetupError
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json
 from app.protocol.usage import Route
-from app.sarvam.call import Call
-from app.sarvam.catalog import Catalog, Model
-from app.sarvam.client import Sarvam
-from app.sarvam.faults import NO_RETRY
 from app.settings import Settings
+from app.upstream.call import Call
+from app.upstream.catalog import Catalog, Model
+from app.upstream.client import Upstream
+from app.upstream.faults import NO_RETRY
 
 TIMEOUT_SECONDS = 60
 
@@ -78,7 +79,7 @@ class Examiner:
         self._next_call_at = time.monotonic() + self._interval
         # The client drops a refused field unless it is strict, and remembers the refusal unless it is new.
         call = Call(route, model, model.id, body, Adjustments(strict=True))
-        async with Sarvam(self._settings, self._catalog) as sarvam, sarvam.send(call) as answer:
+        async with aclosing(Upstream(self._settings, self._catalog)) as upstream, upstream.send(call) as answer:
             return await read(answer, route)
 
 

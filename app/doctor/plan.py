@@ -5,8 +5,8 @@ import math
 from app.doctor.probes import Probe, probes_for
 from app.errors import NotFound, SetupError
 from app.protocol.usage import Usage
-from app.sarvam.catalog import Catalog, Model
 from app.settings import Config
+from app.upstream.catalog import Catalog, Model
 
 Plan = dict[Model, list[Probe]]
 

@@ -9,7 +9,7 @@ from app.fitting.effort import fit_effort
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json
 from app.protocol.usage import Route
-from app.sarvam.catalog import Model, Tier
+from app.upstream.catalog import Model, Tier
 
 ROUTES: tuple[Route, ...] = ("chat", "responses")
 

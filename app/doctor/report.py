@@ -12,8 +12,8 @@ from app.doctor.corrections import toml_table
 from app.doctor.examiner import Examiner, Finding, Verdict
 from app.doctor.plan import Plan
 from app.protocol.codec import Json
-from app.sarvam.catalog import Model
 from app.settings import Config
+from app.upstream.catalog import Model
 
 _WORDS = {True: "yes", False: "no", None: "-"}
 _STYLES: dict[Verdict, str] = {"agrees": "green", "differs": "red", "could not tell": "yellow", "for information": ""}

@@ -6,7 +6,7 @@ from app.protocol.adjustments import Adjustments
 from app.protocol.codec import invalid
 from app.protocol.request import Effort
 from app.protocol.usage import Route
-from app.sarvam.catalog import Model, Tier
+from app.upstream.catalog import Model, Tier
 
 _RANKS: dict[Tier, int] = {"none": 0, "minimal": 1, "low": 2, "medium": 3, "high": 4, "max": 5}
 _NAMES: dict[str, Tier | None] = {tier: tier for tier in _RANKS} | {"xhigh": "max", "adaptive": None, "auto": None}

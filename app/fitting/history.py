@@ -13,7 +13,7 @@ from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode
 from app.protocol.items import Item
 from app.protocol.response import Chain, Turn
-from app.sarvam.catalog import Model
+from app.upstream.catalog import Model
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from msgspec import structs
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import unsupported
 from app.protocol.items import FunctionCall, FunctionOutput, Image, Item, Message, Part, Reasoning, Text, text_of
-from app.sarvam.catalog import Model
+from app.upstream.catalog import Model
 
 EMPTY_OUTPUT = "(no output)"
 MOVED_MEDIA = "(The result is attached to the next message.)"

@@ -4,7 +4,7 @@ from app.fitting.effort import Thinking, fit_effort, with_thinking_allowance
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, unsupported
 from app.protocol.request import LOGPROBS, Options
-from app.sarvam.catalog import Model
+from app.upstream.catalog import Model
 
 SMALLEST_TOP_P = 0.000001
 

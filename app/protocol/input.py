@@ -18,7 +18,7 @@ from app.protocol.items import (
     Text,
 )
 from app.protocol.names import namespaced
-from app.protocol.resent import SERVER_ITEM_READERS
+from app.protocol.server_tool_items import SERVER_ITEM_READERS
 
 MAX_INPUT_ITEMS = 50_000
 

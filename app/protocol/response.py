@@ -1,6 +1,6 @@
 """The response object, and the turns that a conversation is made of."""
 
-from typing import Literal, Self
+from typing import Self
 
 from msgspec import Struct, field
 
@@ -8,13 +8,8 @@ from app.errors import ApiError, ContextOverflow
 from app.protocol.codec import Json
 from app.protocol.items import Item, ToolRun, shown
 from app.protocol.request import Options
+from app.protocol.status import Status, TurnStatus
 from app.protocol.usage import Usage
-
-Status = Literal["queued", "in_progress", "cancelling", "completed", "incomplete", "failed", "cancelled"]
-TurnStatus = Status | Literal["added", "erased"]
-"""`added` is a turn with no response: items put straight into a conversation."""
-
-RUNNING = ("queued", "in_progress", "cancelling")
 
 
 class Failure(Struct):

@@ -7,13 +7,15 @@ from msgspec import Struct
 from app.protocol.codec import Json
 
 KeyRole = Literal["api", "audit", "admin"]
+Role = KeyRole | Literal["sarvam"]
+"""`sarvam` is whoever sends the gateway's own Sarvam key."""
 Route = Literal["responses", "chat"]
 
 
 class Caller(Struct, frozen=True):
     project: str
     key_id: str
-    role: KeyRole
+    role: Role
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):

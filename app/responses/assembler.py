@@ -7,8 +7,8 @@ or change id on the way, and the final object may hold more or less than was str
 from app.protocol.codec import Json
 from app.protocol.items import FunctionCall, Item, ItemStatus, Message, Reasoning, Text
 from app.responses.output import Draft, Output
-from app.sarvam.faults import Fault
-from app.sarvam.replies import ErrorBody, OutputItem, Reply, StreamEvent
+from app.upstream.faults import Fault
+from app.upstream.replies import ErrorBody, OutputItem, Reply, StreamEvent
 
 _KINDS: dict[str, type[Item]] = {"message": Message, "reasoning": Reasoning, "function_call": FunctionCall}
 _CHANNELS: dict[str, type[Item]] = {

@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator
 from msgspec import structs
 
 from app.errors import HUNG_UP, NotFound, Overloaded, StoreError
-from app.protocol.response import RUNNING, Response
+from app.protocol.response import Response
 from app.protocol.sse import DONE, Emit
+from app.protocol.status import RUNNING
 from app.responses.events import Events
 from app.responses.generation import Generation
 from app.store.store import Store

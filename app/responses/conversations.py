@@ -8,17 +8,18 @@ from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, invalid
 from app.protocol.ids import ItemIds, is_id, new_id
 from app.protocol.items import Approval, Item, ResultItem, shown
-from app.protocol.response import RUNNING, Chain, Conversation, Turn
+from app.protocol.response import Chain, Conversation, Turn
+from app.protocol.status import RUNNING
 from app.protocol.usage import Caller
 from app.responses.intake import take_in
 from app.responses.paging import ItemsPage
 from app.store.store import Store
-from app.tools.toolkit import Toolkit
+from app.tools.tool_services import ToolServices
 
 
 class Conversations:
-    def __init__(self, store: Store, toolkit: Toolkit) -> None:
-        self._store, self._toolkit = store, toolkit
+    def __init__(self, store: Store, tool_services: ToolServices) -> None:
+        self._store, self._tool_services = store, tool_services
 
     async def create(self, caller: Caller, metadata: Json, items: list[Item]) -> Conversation:
         conversation = Conversation(new_id("conv_"), int(time.time()), metadata)
@@ -83,7 +84,7 @@ class Conversations:
         if any(isinstance(item, Approval) and item.approve for item in items):
             raise invalid("items", "an approval runs its call, so send it as the `input` of a response")
         turn_id = new_id("resp_")
-        new = await take_in(items, "items", chain, ItemIds(turn_id), caller.project, self._store, self._toolkit)
+        new = await take_in(items, "items", chain, ItemIds(turn_id), caller.project, self._store, self._tool_services)
         paired_history(chain.turns, new.items, "items", Adjustments())  # refuses an output that answers no call
         return Turn(turn_id, chain.head_id, "added", new.to_store(), []), new.items
 

@@ -12,19 +12,19 @@ from app.protocol.items import ApprovalRequest
 from app.protocol.request import ResponseRequest
 from app.protocol.response import Failure, Response
 from app.protocol.sse import Emit
+from app.responses.declared_tools import DeclaredTools
 from app.responses.journal import Journal
-from app.responses.offers import Offers
 from app.responses.output import Output
 from app.responses.prompt import Prompt
 from app.responses.rounds import Rounds
 from app.responses.stream import Stream
-from app.responses.toolbox import Toolbox
-from app.sarvam.catalog import Catalog
-from app.sarvam.client import Sarvam
-from app.sarvam.faults import NO_RETRY
+from app.responses.tool_runner import ToolRunner
 from app.settings import Settings
 from app.store.store import Store
-from app.tools.toolkit import Toolkit
+from app.tools.tool_services import ToolServices
+from app.upstream.catalog import Catalog
+from app.upstream.client import Upstream
+from app.upstream.faults import NO_RETRY
 
 STORED_ID_HEADER = "x-smriti-response-id"
 
@@ -32,9 +32,9 @@ STORED_ID_HEADER = "x-smriti-response-id"
 @dataclass(frozen=True, slots=True)
 class Backend:
     catalog: Catalog
-    sarvam: Sarvam
+    upstream: Upstream
     store: Store
-    toolkit: Toolkit
+    tool_services: ToolServices
     settings: Settings
 
 
@@ -60,7 +60,7 @@ class Generation:
         output = Output(response.output, self.ids, stream.events if stream else None)
         affinity = self.thread_id[-32:]
         rounds = Rounds(
-            self.backend.sarvam, response, self.prompt, output, self.journal, stream, self.adjustments, affinity
+            self.backend.upstream, response, self.prompt, output, self.journal, stream, self.adjustments, affinity
         )
         error = await self._generate_and_commit(rounds)
         # Once the client has the id, a failure goes in the response. Until then it is an HTTP error.
@@ -75,11 +75,11 @@ class Generation:
 
     def check_tools(self) -> None:
         """Refuse now whatever would fail a background response for certain. No MCP server is asked."""
-        options, toolkit = self.request.options, self.backend.toolkit
-        offers = Offers(toolkit, self.project, contextlib.AsyncExitStack())
+        options, tool_services = self.request.options, self.backend.tool_services
+        offers = DeclaredTools(tool_services, self.project, contextlib.AsyncExitStack())
         offers.gather_local(options.tools)
         if not self.request.mcp_access:
-            Toolbox(offers.by_function, options, toolkit)
+            ToolRunner(offers.by_function, options, tool_services)
 
     async def _generate_and_commit(self, rounds: Rounds) -> ApiError | None:
         error = None
@@ -104,12 +104,12 @@ class Generation:
         output = rounds.output
         try:
             async with contextlib.AsyncExitStack() as resources:
-                offers = Offers(self.backend.toolkit, self.project, resources)
+                offers = DeclaredTools(self.backend.tool_services, self.project, resources)
                 if self.request.options.tools:
                     await offers.gather(self.request)
-                toolbox = Toolbox(offers.by_function, self.request.options, self.backend.toolkit)
-                self._add_opening_items(output, offers, toolbox)
-                await rounds.run(toolbox)
+                runner = ToolRunner(offers.by_function, self.request.options, self.backend.tool_services)
+                self._add_opening_items(output, offers, runner)
+                await rounds.run(runner)
         finally:
             for run in output.unfinished_runs:
                 output.give_up(run)
@@ -118,8 +118,8 @@ class Generation:
                 if self.response.options.background:  # ahead of the commit, which closes the log
                     self.journal.log_events(rounds.stream.events.drain())
 
-    def _add_opening_items(self, output: Output, offers: Offers, toolbox: Toolbox) -> None:
-        approved = [(toolbox.item_for_approved(request), request.arguments) for request in self.approved]
+    def _add_opening_items(self, output: Output, offers: DeclaredTools, runner: ToolRunner) -> None:
+        approved = [(runner.item_for_approved(request), request.arguments) for request in self.approved]
         self.journal.approvals_to_claim = [request.id for request in self.approved]
         for listing in offers.listings:
             output.add(listing)

@@ -10,7 +10,7 @@ from app.protocol.request import Options
 from app.protocol.response import Chain
 from app.responses.overlap import new_items
 from app.store.store import Store
-from app.tools.toolkit import Toolkit
+from app.tools.tool_services import ToolServices
 
 
 class NewInput(NamedTuple):
@@ -25,9 +25,9 @@ class NewInput(NamedTuple):
 
 
 async def take_in(
-    sent: list[Item], param: str, chain: Chain, ids: ItemIds, project: str, store: Store, toolkit: Toolkit
+    sent: list[Item], param: str, chain: Chain, ids: ItemIds, project: str, store: Store, tool_services: ToolServices
 ) -> NewInput:
-    await toolkit.inline_images(sent, param)
+    await tool_services.inline_images(sent, param)
     items = new_items(sent, chain, ids)
     if not (wanted := [item.id for item in sent if type(item) is Reference]):
         return NewInput(items)

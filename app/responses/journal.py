@@ -7,9 +7,9 @@ from app.protocol.codec import invalid
 from app.protocol.items import Item
 from app.protocol.response import Chain, Failure, Outcome, Response
 from app.protocol.usage import Caller, CallRecord
-from app.sarvam.call import Call
 from app.store.database import Duplicate
 from app.store.store import Store
+from app.upstream.call import Call
 
 
 class Journal:

@@ -11,7 +11,7 @@ from app.protocol.codec import Json, encode, invalid
 from app.protocol.items import Approval, Item
 from app.protocol.request import Options
 from app.protocol.response import Chain, Turn
-from app.sarvam.catalog import Model
+from app.upstream.catalog import Model
 
 
 class Prompt:

@@ -12,18 +12,18 @@ from app.protocol.request import Options, ResponseRequest
 from app.protocol.response import Chain, Outcome
 from app.protocol.tools import McpAccess, McpTool
 from app.protocol.usage import CallRecord
-from app.responses.offers import Offers
+from app.responses.declared_tools import DeclaredTools
 from app.responses.prompt import Prompt
-from app.responses.toolbox import Toolbox
-from app.sarvam.call import RECORDED
-from app.sarvam.catalog import Catalog, Model
+from app.responses.tool_runner import ToolRunner
 from app.tools.function import ServerFunction
-from app.tools.toolkit import Toolkit
+from app.tools.tool_services import ToolServices
+from app.upstream.call import RECORDED
+from app.upstream.catalog import Catalog, Model
 
 
 class Rebuilder:
-    def __init__(self, catalog: Catalog, toolkit: Toolkit) -> None:
-        self._catalog, self._toolkit = catalog, toolkit
+    def __init__(self, catalog: Catalog, tool_services: ToolServices) -> None:
+        self._catalog, self._tool_services = catalog, tool_services
 
     async def __call__(self, project: str, options: Options, chain: Chain, calls: list[CallRecord]) -> Json:
         """The body of the last of `calls`, which the chain's last turn made."""
@@ -38,27 +38,29 @@ class Rebuilder:
 
         tool_fields: Json = {}
         if call.offered_tools:
-            toolbox = await self._toolbox(project, options, turn.output)
-            tool_fields = toolbox.next_round()
+            runner = await self._runner(project, options, turn.output)
+            tool_fields = runner.next_round()
             if any(earlier.output_seen < call.output_seen for earlier in earlier_calls):
-                tool_fields = toolbox.next_round()  # all rounds after the first are alike
+                tool_fields = runner.next_round()  # all rounds after the first are alike
         # The record says which settings Sarvam refused, and what was left of the output cap.
         body = prompt.body(tool_fields, 0)
         return {name: settings.get(name, body[name]) for name in body if name in settings or name not in RECORDED}
 
-    async def _toolbox(self, project: str, options: Options, output: list[Item]) -> Toolbox:
+    async def _runner(self, project: str, options: Options, output: list[Item]) -> ToolRunner:
         no_access = {tool.server_label: McpAccess("", {}) for tool in options.tools if isinstance(tool, McpTool)}
         async with AsyncExitStack() as resources:
-            offers = _RecalledOffers(self._toolkit, project, resources, output)
+            offers = _RecalledTools(self._tool_services, project, resources, output)
             await offers.gather(ResponseRequest(options, [], no_access))
-        return Toolbox(offers.by_function, options, self._toolkit)
+        return ToolRunner(offers.by_function, options, self._tool_services)
 
 
-class _RecalledOffers(Offers):
+class _RecalledTools(DeclaredTools):
     """Takes each MCP server's tools from the listing that the turn stored."""
 
-    def __init__(self, toolkit: Toolkit, project: str, resources: AsyncExitStack, output: list[Item]) -> None:
-        super().__init__(toolkit, project, resources)
+    def __init__(
+        self, tool_services: ToolServices, project: str, resources: AsyncExitStack, output: list[Item]
+    ) -> None:
+        super().__init__(tool_services, project, resources)
         self._listed = {item.server_label: item.tools for item in output if isinstance(item, ToolListing)}
 
     async def _connect(self, tool: McpTool, access: McpAccess, param: str) -> list[ServerFunction]:

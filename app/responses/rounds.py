@@ -15,16 +15,16 @@ from app.responses.journal import Journal
 from app.responses.output import Output
 from app.responses.prompt import Prompt
 from app.responses.stream import Stream
-from app.responses.toolbox import Toolbox
-from app.sarvam.answer import Answer
-from app.sarvam.call import Call
-from app.sarvam.client import Sarvam, broke_off
-from app.sarvam.replies import REPLY, STREAM_EVENT
+from app.responses.tool_runner import ToolRunner
+from app.upstream.answer import Answer
+from app.upstream.call import Call
+from app.upstream.client import Upstream, broke_off
+from app.upstream.replies import REPLY, STREAM_EVENT
 
 
 @dataclass(slots=True)
 class Rounds:
-    sarvam: Sarvam
+    upstream: Upstream
     response: Response
     prompt: Prompt
     output: Output
@@ -34,23 +34,23 @@ class Rounds:
     affinity: str
     has_run_tools: bool = False
 
-    async def run(self, toolbox: Toolbox) -> None:
+    async def run(self, runner: ToolRunner) -> None:
         """Leaves the response completed or incomplete, or raises."""
         response, outcome = self.response, self.response.outcome
-        self.output.item_for_call = toolbox.item_for
+        self.output.item_for_call = runner.item_for
         if self.output.unfinished_runs:  # calls that the request approved
-            await self._run_tools(toolbox)
+            await self._run_tools(runner)
         while True:
             first_new = len(response.output)
-            outcome.incomplete_reason = await self._ask_until_it_fits(toolbox.next_round())
+            outcome.incomplete_reason = await self._ask_until_it_fits(runner.next_round())
             said = response.output[first_new:]
             if outcome.incomplete_reason or not self.output.unfinished_runs:
                 break
-            if toolbox.is_last_round:  # it called a tool although none was on offer
+            if runner.is_last_round:  # it called a tool although none was on offer
                 outcome.incomplete_reason = None if any(type(item) is Message for item in said) else "max_tool_calls"
                 break
             is_clients_turn = any(isinstance(item, FunctionCall | ApprovalRequest) for item in said)
-            await self._run_tools(toolbox, then_ask_again=not is_clients_turn)
+            await self._run_tools(runner, then_ask_again=not is_clients_turn)
             if is_clients_turn:
                 break
             if (room := self.prompt.room_after(self._usage().output_tokens)) is not None and room <= 0:
@@ -61,7 +61,7 @@ class Rounds:
         else:
             response.status, outcome.completed_at = "completed", int(time.time())
 
-    async def _run_tools(self, toolbox: Toolbox, *, then_ask_again: bool = True) -> None:
+    async def _run_tools(self, runner: ToolRunner, *, then_ask_again: bool = True) -> None:
         runs = self.output.unfinished_runs
         for run in runs:
             run.started = True
@@ -72,7 +72,7 @@ class Rounds:
         await self._flush()
 
         async def complete(run: AnyRun) -> None:
-            await toolbox.run(run)
+            await runner.run(run)
             self.output.finish_run(run)
             await self._flush()
 
@@ -102,7 +102,7 @@ class Rounds:
         self.journal.calls.append(call)
         assembler = Assembler(self.output, withhold_reasoning=self.prompt.thinking.withheld)
         try:
-            async with self.sarvam.send(call) as answer:
+            async with self.upstream.send(call) as answer:
                 if self.stream:
                     await self._relay(answer, assembler, self.stream)
                 else:

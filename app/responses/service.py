@@ -12,8 +12,9 @@ from app.protocol.codec import Json, encode, invalid
 from app.protocol.ids import ItemIds, is_id, new_id
 from app.protocol.items import Message
 from app.protocol.request import Options, ResponseRequest
-from app.protocol.response import RUNNING, Chain, Response, list_page
+from app.protocol.response import Chain, Response, list_page
 from app.protocol.sse import Emit
+from app.protocol.status import RUNNING
 from app.protocol.usage import Caller
 from app.responses.background import Jobs
 from app.responses.conversations import Conversations
@@ -27,9 +28,10 @@ MAX_TURNS = 50_000
 
 
 class Responses:
-    def __init__(self, backend: Backend, conversations: Conversations, jobs: Jobs) -> None:
-        self._backend, self._conversations, self._jobs = backend, conversations, jobs
-        self._store = backend.store
+    def __init__(self, backend: Backend) -> None:
+        self.conversations = Conversations(backend.store, backend.tool_services)
+        self.jobs = Jobs(backend.store, backend.settings.max_calls)
+        self._backend, self._store = backend, backend.store
 
     async def prepare(self, caller: Caller, request: ResponseRequest, adjustments: Adjustments) -> Generation:
         """Checks the request against its model and its chain. Nothing is stored yet."""
@@ -46,7 +48,7 @@ class Responses:
         if len(chain.turns) >= MAX_TURNS:
             param = "conversation" if options.conversation else "previous_response_id"
             raise invalid(param, f"a chain may have at most {MAX_TURNS:,} turns; start another")
-        new_input = await take_in(request.input, "input", chain, ids, project, self._store, backend.toolkit)
+        new_input = await take_in(request.input, "input", chain, ids, project, self._store, backend.tool_services)
         approved = await approved_calls(new_input.items, chain, options, project, self._store)
         prompt = Prompt(options, model, chain, new_input.items, backend.settings.default_max_output_tokens, adjustments)
         journal = Journal(self._store, caller, chain, response, new_input.to_store())
@@ -56,7 +58,7 @@ class Responses:
 
     async def start_in_background(self, generation: Generation) -> Response:
         generation.check_tools()
-        return await self._jobs.start(generation)
+        return await self.jobs.start(generation)
 
     async def count_tokens(self, caller: Caller, request: ResponseRequest, adjustments: Adjustments) -> int:
         """An estimate. The tools of MCP servers are not listed for it."""
@@ -73,13 +75,13 @@ class Responses:
         options = (await self.get(caller, response_id)).options
         if not (options.background and options.stream):
             raise invalid("stream", "only a response made with `background` and `stream` can be streamed again")
-        await self._jobs.follow(caller.project, response_id, starting_after + 1, emit)
+        await self.jobs.follow(caller.project, response_id, starting_after + 1, emit)
 
     async def cancel(self, caller: Caller, response_id: str) -> Response:
         response = await self.get(caller, response_id)
         if not response.options.background:
             raise invalid("background", "only a background response can be cancelled; to stop another, hang up")
-        return await self._jobs.cancel(caller.project, response) if response.status in RUNNING else response
+        return await self.jobs.cancel(caller.project, response) if response.status in RUNNING else response
 
     async def delete(self, caller: Caller, response_id: str) -> None:
         if not (is_id(response_id, "resp_") and await self._store.erase(caller, response_id)):
@@ -112,7 +114,7 @@ class Responses:
 
     async def _chain_to_continue(self, caller: Caller, options: Options) -> Chain | None:
         if options.conversation is not None:
-            return await self._conversations.chain_to_continue(caller, options.conversation)
+            return await self.conversations.chain_to_continue(caller, options.conversation)
         if options.previous_response_id is None:
             return None
         if not (chain := await self._chain(caller, options.previous_response_id)):

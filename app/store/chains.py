@@ -8,7 +8,8 @@ from cachetools import LRUCache
 
 from app.errors import StoreError
 from app.protocol.items import Reference
-from app.protocol.response import RUNNING, Chain, Outcome, Turn
+from app.protocol.response import Chain, Outcome, Turn
+from app.protocol.status import RUNNING
 from app.store import direct
 from app.store.contents import Rows, by_turn, input_of, outcome_of, output_of
 from app.store.database import Database

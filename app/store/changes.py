@@ -15,7 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from app.errors import ConversationLocked, NotFound
 from app.protocol.codec import Json, encode
 from app.protocol.request import Options
-from app.protocol.response import RUNNING
+from app.protocol.status import RUNNING
 from app.protocol.usage import Caller, CallRecord
 from app.store.direct import Row, run_for_each
 from app.store.leases import lease_end

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from msgspec import structs
 
 from app.protocol.codec import encode
-from app.protocol.response import RUNNING
+from app.protocol.status import RUNNING
 from app.store import access, changes, erasure
 from app.store.changes import Change
 from app.store.database import insert_into

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from app.protocol.response import RUNNING
+from app.protocol.status import RUNNING
 from app.store.lists import is_among
 from app.store.schema import events, turns
 

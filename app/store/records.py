@@ -9,7 +9,8 @@ from msgspec import Meta, Struct, field
 from app.protocol.codec import Json
 from app.protocol.items import Item
 from app.protocol.request import Options
-from app.protocol.response import Outcome, TurnStatus
+from app.protocol.response import Outcome
+from app.protocol.status import TurnStatus
 from app.protocol.usage import CallRecord, Usage
 
 T = TypeVar("T")

@@ -7,7 +7,8 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import structs
 
-from app.protocol.response import RUNNING, Failure, Response
+from app.protocol.response import Failure, Response
+from app.protocol.status import RUNNING
 from app.protocol.tools import Tool
 from app.store.contents import Rows, by_turn, options_of, outcome_of, output_of
 from app.store.schema import blobs, contents, turns

@@ -137,17 +137,19 @@ class Store:
         except TimeoutError:
             raise Outage from None
 
-
-@contextlib.asynccontextmanager
-async def open_store(url: str, days_kept: DaysKept | None = None) -> AsyncIterator[Store]:
-    async with open_database(url) as database:
-        store = Store(database)
-        chores = asyncio.create_task(
-            store.chores.tend_until_closed(Retention(database, days_kept) if days_kept else None)
-        )
+    @contextlib.asynccontextmanager
+    async def maintained(self, days_kept: DaysKept) -> AsyncIterator[None]:
+        """Runs a server's background work on the store."""
+        chores = asyncio.create_task(self.chores.tend_until_closed(Retention(self.database, days_kept)))
         try:
-            yield store
+            yield
         finally:
-            store.chores.close()
+            self.chores.close()
             with contextlib.suppress(TimeoutError):  # the database hangs
                 await asyncio.wait_for(chores, CLOSE_SECONDS)
+
+
+@contextlib.asynccontextmanager
+async def open_store(url: str) -> AsyncIterator[Store]:
+    async with open_database(url) as database:
+        yield Store(database)

@@ -1,1 +1,1 @@
-"""What the gateway runs for a model. `toolkit.py` lists the tools, and `function.py` is what they have in common."""
+"""What the gateway runs for a model. `tool_services.py` lists the tools; `function.py` is what they share."""

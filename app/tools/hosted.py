@@ -11,8 +11,8 @@ from yarl import URL
 from app.protocol.codec import Json, encode
 from app.protocol.items import Part, Text
 from app.settings import FunctionConfig
+from app.tools.endpoints import Service
 from app.tools.function import Run
-from app.tools.services import Service
 
 
 class HostedFunctions:

@@ -14,8 +14,8 @@ from app.protocol.codec import Json, decode, encode, invalid
 from app.protocol.items import Part, Text
 from app.settings import SearxngConfig, TavilyConfig
 from app.tools.arguments import StringParameter
+from app.tools.endpoints import Service
 from app.tools.function import ServerFunction
-from app.tools.services import Service
 
 MAX_RESULTS = 8
 MAX_TITLE_CHARACTERS = 200

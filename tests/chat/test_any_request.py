@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from app.chat import nim
 from app.chat.request import DROPPED, REFUSED, ChatRequest
-from app.sarvam.catalog import Catalog
 from app.settings import Config
 from app.simulator import Reply
+from app.upstream.catalog import Catalog
 from tests.support.talk import IMAGE
 
 MODELS = [name for name, model in Catalog(Config()).models.items() if not model.withdrawn]

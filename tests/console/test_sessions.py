@@ -1,14 +1,17 @@
 """Who gets in, for how long, and from where."""
 
 import time
+from contextlib import AsyncExitStack
 
 import pytest
 
 from app.console.sessions import LIFETIME_SECONDS, Sessions
 from app.console.signing_in import COOKIE
 from app.errors import Unauthorized
-from app.protocol.usage import Caller
+from app.services import open_services
+from app.settings import Settings
 from app.store.keys import digest_of
+from app.store.store import open_store
 from tests.console.support import Reader, words_of
 from tests.support.gateway import SARVAM_KEY
 from tests.support.talk import say
@@ -66,20 +69,22 @@ def test_a_session_ends_when_its_key_is_revoked(gateway, project, auditor):
     eventually(lambda: auditor.get("/console").status_code == 303, seconds=5)
 
 
-class _OneAuditor:
-    """Stands in for both the audit service and the key table."""
+@pytest.fixture
+async def replica(new_database):
+    """Makes the sessions of a replica that has this Sarvam key. All share one database."""
+    url = new_database("sqlite").url
 
-    async def sign_in(self, key):
-        return Caller("shop", "key_1", "audit")
+    async def make(sarvam_key):
+        settings = Settings(SARVAM_API_KEY=sarvam_key, database_url=url, _env_file=None)
+        return Sessions(await replicas.enter_async_context(open_services(settings)))
 
-    recheck = sign_in
+    async with AsyncExitStack() as replicas, open_store(url) as store:
+        await store.keys.add("key", "shop", "audit")
+        yield make
 
-    async def digest_by_id(self, key_id):
-        return b"digest"
 
-
-async def test_a_session_holds_on_another_replica_until_it_expires(monkeypatch):
-    first, second, foreign = (Sessions(_OneAuditor(), _OneAuditor(), key) for key in ("ours", "ours", "theirs"))
+async def test_a_session_holds_on_another_replica_until_it_expires(replica, monkeypatch):
+    first, second, foreign = [await replica(key) for key in ("ours", "ours", "theirs")]
     cookie = await first.begin("key")
 
     assert await second.resume(cookie) == await first.resume(cookie)

@@ -1,9 +1,9 @@
 import pytest
 
-from app.sarvam.catalog import Catalog
 from app.settings import Config
 from app.simulator import Fault, Hangup, Raw, Reply
 from app.simulator.improviser import improvise
+from app.upstream.catalog import Catalog
 
 OFFERED = {model.id for model in Catalog(Config()).models.values() if not model.withdrawn}
 COMPLETED = {"type": "response.completed", "response": {"output": [{"content": "OK"}]}}

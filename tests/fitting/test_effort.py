@@ -2,8 +2,8 @@ import pytest
 
 from app.fitting.effort import fit_effort
 from app.protocol.adjustments import Adjustments
-from app.sarvam.catalog import Catalog
 from app.settings import Config
+from app.upstream.catalog import Catalog
 
 CATALOG = Catalog(Config())
 DEEPSEEK = "deepseekv4.1-flash-1017"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from app.sarvam.catalog import Catalog
 from app.settings import Config
+from app.upstream.catalog import Catalog
 
 OFFERED = [name for name, model in Catalog(Config()).models.items() if not model.withdrawn]
 EFFORTS = [None, "none", "minimal", "low", "medium", "high", "xhigh", "max", "adaptive", True, False, 2048]

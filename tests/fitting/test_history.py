@@ -25,7 +25,7 @@ from app.protocol.items import (
     Text,
 )
 from app.protocol.response import Chain, Turn
-from app.sarvam.catalog import Model
+from app.upstream.catalog import Model
 
 MODELS = [Model("plain"), Model("strict", system_first=True, replay_reasoning=False, media=frozenset())]
 PICTURE = Image("data:image/png;base64,")

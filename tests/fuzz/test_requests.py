@@ -18,7 +18,7 @@ from app.protocol.items import Item, shown
 from app.protocol.request import Options, read_request
 from app.protocol.response import Response
 from app.protocol.tool_choice import Choice
-from app.sarvam.catalog import Model
+from app.upstream.catalog import Model
 from tests.fuzz.strategies import damaged, fuzz
 from tests.support.talk import HI, IMAGE, WEATHER
 

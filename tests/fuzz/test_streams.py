@@ -13,7 +13,7 @@ from app.protocol.sse import DONE, EventReader
 from app.responses.assembler import Assembler
 from app.responses.events import Events
 from app.responses.output import Output
-from app.sarvam.replies import STREAM_EVENT
+from app.upstream.replies import STREAM_EVENT
 from tests.fuzz.strategies import fuzz
 from tests.support.talk import check_stream, sse_data
 

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import re
+from contextlib import aclosing
 from pathlib import Path
 
 import aiohttp
@@ -11,10 +12,10 @@ import pytest
 
 from app.errors import SetupError
 from app.settings import Config, FunctionConfig, Settings
+from app.tools.endpoints import MAX_REPLY_BYTES
 from app.tools.function import ToolError
 from app.tools.hosted import HostedFunctions, signature
-from app.tools.services import MAX_REPLY_BYTES
-from app.tools.toolkit import open_toolkit
+from app.tools.tool_services import ToolServices
 from tests.support.endpoints import Endpoint
 from tests.support.waiting import eventually
 
@@ -160,8 +161,8 @@ async def test_a_slow_call_can_be_cancelled(endpoint):
 
 async def test_slow_calls_do_not_queue_for_a_connection(endpoint):
     endpoint.reply("late", delay=30)
-    async with open_toolkit(Settings(_env_file=None), Config(functions=[binding(endpoint.url)])) as toolkit:
-        run = toolkit.hosted.find("default", "order_status")
+    async with aclosing(ToolServices(Settings(_env_file=None), Config(functions=[binding(endpoint.url)]))) as tools:
+        run = tools.hosted.find("default", "order_status")
         calls = [asyncio.create_task(run({}, "call_1")) for _ in range(101)]  # aiohttp's own limit is 100
         await asyncio.to_thread(eventually, lambda: len(endpoint.requests) == len(calls))
         for running in calls:

@@ -9,7 +9,8 @@ from app.audit.results import Erasure, Hit, SentRequest, ThreadSummary, Transcri
 from app.protocol.codec import Json
 from app.protocol.items import Role
 from app.protocol.request import ReasoningOptions, TextFormat
-from app.protocol.response import Failure, Status
+from app.protocol.response import Failure
+from app.protocol.status import Status
 from app.store.records import Access, UsageRow
 
 _Text = str | None

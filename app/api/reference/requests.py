@@ -5,7 +5,7 @@ from typing import Any
 from app.api.reference.notation import array, either, noted, ref, schema, sent, word
 from app.chat import messages, nim
 from app.chat.request import DROPPED, REFUSED, ChatRequest
-from app.protocol import content, names, resent, tool_choice, tools
+from app.protocol import content, names, server_tool_items, tool_choice, tools
 from app.protocol import input as items
 from app.protocol.codec import Json
 from app.protocol.request import Options, ReasoningOptions, TextFormat
@@ -40,12 +40,12 @@ def _responses() -> Json:
             _kind("function_call custom_tool_call", items._SentCall),
             _kind("function_call_output custom_tool_call_output", items._SentOutput, output=_PARTS),
             sent(None, "id", type=word("item_reference"), id=str),
-            _kind("mcp_call mcp_approval_request", resent._SentMcpCall),
-            _kind("tool_output", resent._SentToolOutput),
-            _kind("mcp_list_tools", resent._SentListing),
-            _kind("mcp_approval_response", resent._SentApproval),
-            _kind("code_interpreter_call", resent._SentPythonCall),
-            _kind("web_search_call", resent._SentSearchCall),
+            _kind("mcp_call mcp_approval_request", server_tool_items._SentMcpCall),
+            _kind("tool_output", server_tool_items._SentToolOutput),
+            _kind("mcp_list_tools", server_tool_items._SentListing),
+            _kind("mcp_approval_response", server_tool_items._SentApproval),
+            _kind("code_interpreter_call", server_tool_items._SentPythonCall),
+            _kind("web_search_call", server_tool_items._SentSearchCall),
         ),
         "InputPart": either(
             _kind("input_text output_text text", None, "text", text=str),

@@ -7,7 +7,7 @@ import os
 import signal
 from pathlib import Path
 
-PER_CALL = {"app.api.exchange.Exchange", "app.responses.generation.Generation", "app.sarvam.call.Call"}
+PER_CALL = {"app.api.exchange.Exchange", "app.responses.generation.Generation", "app.upstream.call.Call"}
 
 
 def report(*_):

@@ -12,7 +12,7 @@ from app.protocol.items import AnyCall, FunctionCall, HostedCall, McpCall, Pytho
 from app.protocol.request import ResponseRequest
 from app.protocol.tools import CustomTool, FunctionTool, McpAccess, McpTool, Namespace, PythonTool, SearchTool, Tool
 from app.tools.function import Run, ServerFunction
-from app.tools.toolkit import Toolkit
+from app.tools.tool_services import ToolServices
 
 _ONE_TEXT: Json = {
     "type": "object",
@@ -22,7 +22,7 @@ _ONE_TEXT: Json = {
 
 
 @dataclass(slots=True)
-class Offer:
+class DeclaredTool:
     definition: FunctionTool
     blank: AnyCall
     """What a call of it is to the client, before it has arguments."""
@@ -34,11 +34,11 @@ class Offer:
     needs_approval: bool = False
 
 
-class Offers:
-    def __init__(self, toolkit: Toolkit, project: str, resources: AsyncExitStack) -> None:
-        self.by_function: dict[str, Offer] = {}
+class DeclaredTools:
+    def __init__(self, tool_services: ToolServices, project: str, resources: AsyncExitStack) -> None:
+        self.by_function: dict[str, DeclaredTool] = {}
         self.listings: list[ToolListing] = []
-        self._toolkit, self._project, self._resources = toolkit, project, resources
+        self._tool_services, self._project, self._resources = tool_services, project, resources
 
     def gather_local(self, tools: list[Tool]) -> None:
         declared = [(tool, f"tools[{index}]") for index, tool in enumerate(tools)]
@@ -66,13 +66,13 @@ class Offers:
         is_custom = isinstance(tool, CustomTool)
         definition = _as_function(tool) if isinstance(tool, CustomTool) else tool
         blank = FunctionCall(name=tool.name, is_custom=is_custom)
-        offer = Offer(definition, blank, "custom" if is_custom else "function", tool.name)
+        offer = DeclaredTool(definition, blank, "custom" if is_custom else "function", tool.name)
         if namespace:
             offer.group = blank.namespace = namespace.name
             blank.function = names.namespaced(namespace.name, tool.name)
             description = _joined(namespace.description, definition.description)
             offer.definition = structs.replace(definition, name=blank.function, description=description)
-        elif not is_custom and (run := self._toolkit.hosted.find(self._project, tool.name)):
+        elif not is_custom and (run := self._tool_services.hosted.find(self._project, tool.name)):
             offer.run, offer.blank = run, HostedCall(function=tool.name)
         if self.by_function.setdefault(offer.definition.name, offer) is not offer:
             raise invalid(f"{param}.name", f"{offer.definition.name!r} is declared twice")
@@ -80,16 +80,16 @@ class Offers:
     def _offer_built_ins(self, declared: list[tuple[Tool, str]]) -> None:
         """One of each: `python` beside `code_interpreter` is still one tool."""
         if any(isinstance(tool, PythonTool) for tool, _ in declared):
-            python = self._toolkit.sandbox.function()
+            python = self._tool_services.sandbox.function()
             self._offer(python, python.name, PythonCall(), "python")
         for tool, param in declared:
             if isinstance(tool, SearchTool):
-                search = self._toolkit.search.function(tool.allowed_domains, param)
+                search = self._tool_services.search.function(tool.allowed_domains, param)
                 self._offer(search, search.name, SearchCall(), "web_search")
                 break
 
     async def _connect(self, tool: McpTool, access: McpAccess, param: str) -> list[ServerFunction]:
-        session = self._toolkit.mcp.connect(self._project, tool, access, f"{param}.server_url")
+        session = self._tool_services.mcp.connect(self._project, tool, access, f"{param}.server_url")
         return await self._resources.enter_async_context(session)
 
     def _offer_server(self, server: McpTool, functions: list[ServerFunction]) -> None:
@@ -111,12 +111,12 @@ class Offers:
             )
         self.listings.append(ToolListing(label, listed, hidden=server.fireworks_form))  # an audit needs it even so
 
-    def _offer(self, function: ServerFunction, name: str, blank: AnyCall, family: str) -> Offer:
+    def _offer(self, function: ServerFunction, name: str, blank: AnyCall, family: str) -> DeclaredTool:
         while name in self.by_function:
             name = names.distinguished(name)
         blank.function = name
         definition = FunctionTool(name, function.description, function.parameters)
-        self.by_function[name] = offer = Offer(definition, blank, family, function.name, run=function.run)
+        self.by_function[name] = offer = DeclaredTool(definition, blank, family, function.name, run=function.run)
         return offer
 
 

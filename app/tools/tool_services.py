@@ -1,8 +1,6 @@
 """The tools of one process, shared by all its responses."""
 
-from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, closing
-from dataclasses import dataclass
+from contextlib import aclosing
 
 from app.protocol.content import is_link
 from app.protocol.items import FunctionOutput, Image, Item, Message, Part
@@ -16,15 +14,18 @@ from app.tools.python import Sandbox
 from app.tools.search import WebSearch
 
 
-@dataclass(frozen=True, slots=True)
-class Toolkit:
-    mcp: McpServers
-    images: Images
-    sandbox: Sandbox
-    search: WebSearch
-    hosted: HostedFunctions
-    timeout: float
-    max_rounds: int
+class ToolServices:
+    def __init__(self, settings: Settings, config: Config) -> None:
+        egress = Egress(settings.allowed_hosts)
+        self._http = new_session()  # for the operator's own endpoints, which need no guard
+        self.mcp, self.images, self.sandbox = McpServers(egress), Images(egress), Sandbox()
+        self.search = WebSearch(config.web_search, self._http)
+        self.hosted = HostedFunctions(config.functions, self._http)
+        self.timeout, self.max_rounds = settings.tool_timeout, settings.max_tool_rounds
+
+    async def aclose(self) -> None:
+        async with self._http, aclosing(self.images), self.sandbox:
+            self.mcp.close()
 
     async def inline_images(self, items: list[Item], param: str) -> None:
         """Sarvam refuses links. The bytes replace them in the items, so a stored chain outlives the link."""
@@ -37,13 +38,3 @@ def _parts_of(item: Item) -> list[Part]:
     if type(item) is FunctionOutput and isinstance(item.output, list):
         return item.output
     return item.parts if type(item) is Message else []
-
-
-@asynccontextmanager
-async def open_toolkit(settings: Settings, config: Config) -> AsyncIterator[Toolkit]:
-    egress = Egress(settings.allowed_hosts)
-    http = new_session()  # for the operator's own endpoints, which need no guard
-    async with http, aclosing(Images(egress)) as images, Sandbox() as sandbox:
-        search, hosted = WebSearch(config.web_search, http), HostedFunctions(config.functions, http)
-        with closing(McpServers(egress)) as mcp:
-            yield Toolkit(mcp, images, sandbox, search, hosted, settings.tool_timeout, settings.max_tool_rounds)

@@ -9,11 +9,11 @@ from app.errors import ApiError, UpstreamError
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json
 from app.protocol.usage import Usage
-from app.sarvam.answer import Answer
-from app.sarvam.call import Call
-from app.sarvam.client import Sarvam, broke_off
-from app.sarvam.faults import NO_RETRY, Fault
-from app.sarvam.replies import CHAT_REPLY, ChatChoice, ChatMessage, ChatReply
+from app.upstream.answer import Answer
+from app.upstream.call import Call
+from app.upstream.client import Upstream, broke_off
+from app.upstream.faults import NO_RETRY, Fault
+from app.upstream.replies import CHAT_REPLY, ChatChoice, ChatMessage, ChatReply
 
 if TYPE_CHECKING:
     from app.chat.grammar import Grammar
@@ -24,10 +24,10 @@ GRAMMAR_ATTEMPTS = 3
 _CORRECTION = "That reply does not match the required grammar. Reply again, with nothing but text that matches it."
 
 
-class Upstream:
-    def __init__(self, sarvam: Sarvam, plan: Plan, affinity: str | None, adjustments: Adjustments) -> None:
+class ChoiceCalls:
+    def __init__(self, upstream: Upstream, plan: Plan, affinity: str | None, adjustments: Adjustments) -> None:
         self.calls: list[Call] = []
-        self._sarvam, self._plan, self._affinity, self._adjustments = sarvam, plan, affinity, adjustments
+        self._upstream, self._plan, self._affinity, self._adjustments = upstream, plan, affinity, adjustments
         self._repeats: list[Call] = []
 
     def usage(self) -> Usage:
@@ -83,7 +83,7 @@ class Upstream:
             if index and not follow_up:
                 self._repeats.append(call)
             try:
-                async with self._sarvam.send(call) as answer:
+                async with self._upstream.send(call) as answer:
                     plan.budget.report()
                     return await read(call, answer)
             except ApiError as refusal:

@@ -9,7 +9,6 @@ import urllib.request
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
-from typing import Self
 
 import aiohttp
 import msgspec
@@ -18,11 +17,11 @@ from yarl import URL
 from app import metrics
 from app.errors import ApiError, TooLarge, UpstreamError
 from app.protocol.usage import Route
-from app.sarvam.answer import Answer
-from app.sarvam.call import DROPPABLE, Call
-from app.sarvam.catalog import Catalog
-from app.sarvam.faults import Fault
 from app.settings import Settings
+from app.upstream.answer import Answer
+from app.upstream.call import DROPPABLE, Call
+from app.upstream.catalog import Catalog
+from app.upstream.faults import Fault
 
 CONNECT_SECONDS = 10
 RETRY_WINDOW_SECONDS = 30
@@ -37,8 +36,8 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 log = logging.getLogger(__name__)
 
 
-class Sarvam:
-    def __init__(self, settings: Settings, catalog: Catalog) -> None:
+class Upstream:
+    def __init__(self, settings: Settings, catalog: Catalog, transport: object = None) -> None:
         base = URL(str(settings.sarvam_base_url).rstrip("/"))
         self._urls: dict[Route, URL] = {"responses": base / "responses", "chat": base / "chat/completions"}
         self._catalog = catalog
@@ -62,10 +61,7 @@ class Sarvam:
             proxy=_proxy_for(base),
         )
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
+    async def aclose(self) -> None:
         await self._session.close()
 
     @asynccontextmanager

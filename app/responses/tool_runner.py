@@ -9,9 +9,9 @@ from app.protocol.codec import Json, invalid
 from app.protocol.items import AnyCall, ApprovalRequest, Audio, FunctionCall, HostedCall, McpCall, Part, Text, ToolRun
 from app.protocol.request import Options
 from app.protocol.tool_choice import Choice, Selector
-from app.responses.offers import Offer
+from app.responses.declared_tools import DeclaredTool
 from app.tools.function import Run, ToolError
-from app.tools.toolkit import Toolkit
+from app.tools.tool_services import ToolServices
 
 MAX_RESULT_CHARACTERS = 100_000
 MAX_RESULT_MEDIA_BYTES = 4 * 2**20
@@ -22,12 +22,12 @@ LIMIT_REACHED = "It was not run: the limit on tool calls has been reached. Answe
 log = logging.getLogger(__name__)
 
 
-class Toolbox:
-    def __init__(self, offers: dict[str, Offer], options: Options, toolkit: Toolkit) -> None:
-        self._offers, self._options, self._toolkit = offers, options, toolkit
+class ToolRunner:
+    def __init__(self, offers: dict[str, DeclaredTool], options: Options, tool_services: ToolServices) -> None:
+        self._offers, self._options, self._tool_services = offers, options, tool_services
         self._choice = choice = Choice.of(options.tool_choice)
         self._chosen = offers if choice.among is None else self._selected(choice.among)
-        self._offered: dict[str, Offer] = {}
+        self._offered: dict[str, DeclaredTool] = {}
         self._runs_any = any(offer.run for offer in offers.values())
         self._rounds = self._calls = 0
         self._slots = asyncio.Semaphore(CALLS_AT_ONCE)
@@ -40,7 +40,7 @@ class Toolbox:
     def next_round(self) -> Json:
         """The tool fields of the next call to Sarvam."""
         is_first, choice = self._rounds == 0, self._choice
-        self.is_last_round = self._rounds >= self._toolkit.max_rounds or self._is_spent()
+        self.is_last_round = self._rounds >= self._tool_services.max_rounds or self._is_spent()
         self._rounds += 1
         self._offered = self._chosen if choice.lasting else self._offers
         if self.is_last_round or not self._offered:
@@ -87,10 +87,10 @@ class Toolbox:
         run = self._offers[call.function].run
         assert run
         try:
-            async with self._slots, asyncio.timeout(self._toolkit.timeout):
+            async with self._slots, asyncio.timeout(self._tool_services.timeout):
                 result = await _attempt(run, call)
         except TimeoutError:
-            result, call.failed = [Text(f"The tool did not finish within {self._toolkit.timeout:g} s.")], True
+            result, call.failed = [Text(f"The tool did not finish within {self._tool_services.timeout:g} s.")], True
         except ToolError as error:
             result, call.failed = [Text(str(error))], True
         except Exception as error:  # only its type is logged: its text may hold content or a secret
@@ -101,7 +101,7 @@ class Toolbox:
     def _is_spent(self) -> bool:
         return self._options.max_tool_calls is not None and self._calls >= self._options.max_tool_calls
 
-    def _selected(self, selectors: list[Selector]) -> dict[str, Offer]:
+    def _selected(self, selectors: list[Selector]) -> dict[str, DeclaredTool]:
         chosen: set[str] = set()
         for selector in selectors:
             found = {key for key, o in self._offers.items() if selector.selects(o.family, o.name, o.group)}

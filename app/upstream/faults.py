@@ -6,7 +6,7 @@ import msgspec
 
 from app.errors import ApiError, ContextOverflow, TooLarge, UpstreamError
 from app.protocol.codec import decode
-from app.sarvam.replies import ErrorBody
+from app.upstream.replies import ErrorBody
 
 NO_RETRY = {"x-should-retry": "false"}
 

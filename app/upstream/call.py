@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode
 from app.protocol.usage import CallRecord, Route, Usage
-from app.sarvam.catalog import Model
+from app.upstream.catalog import Model
 
 SAMPLING = frozenset(
     {"temperature", "top_p", "top_k", "min_p", "seed", "presence_penalty", "frequency_penalty", "repetition_penalty"}

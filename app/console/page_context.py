@@ -9,7 +9,7 @@ from app.audit.service import Audit
 from app.console.rendering import render
 from app.console.sessions import Session, Sessions
 from app.protocol.usage import Caller
-from app.sarvam.catalog import Catalog
+from app.upstream.catalog import Catalog
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,7 @@ class Console:
 
 
 @dataclass(frozen=True, slots=True)
-class Visit:
+class PageContext:
     """One request from someone who is signed in."""
 
     console: Console

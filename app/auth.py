@@ -1,0 +1,68 @@
+"""Finds who a key belongs to, and whether its role allows what is asked."""
+
+import hmac
+from collections.abc import Mapping
+from typing import Literal
+
+from cachetools import TTLCache
+
+from app.errors import Forbidden, Unauthorized
+from app.protocol.usage import Caller, Role
+from app.store.keys import Keys, digest_of
+
+Permission = Literal["call", "audit", "metrics"]
+
+TRUSTED_SECONDS = 3  # how long a revoked key may still make calls on a worker
+
+_ROLES: dict[Permission, tuple[Role, ...]] = {
+    "call": ("api", "admin", "sarvam"),
+    "audit": ("audit", "admin", "sarvam"),
+    "metrics": ("admin", "sarvam"),
+}
+_REFUSALS: dict[Permission, str] = {
+    "call": "An audit key cannot make calls. Use a key with the role `api`.",
+    "audit": "This key can only make calls. Use one with the role `audit` or `admin`.",
+    "metrics": "This needs an admin key, or the Sarvam key.",
+}
+_SARVAM_KEY_HOLDER = Caller(project="default", key_id="sarvam", role="sarvam")
+
+
+class Authenticator:
+    def __init__(self, keys: Keys, sarvam_key: str) -> None:
+        self._keys = keys
+        self._sarvam_digest = digest_of(sarvam_key)
+        self._recent: TTLCache[bytes, Caller] = TTLCache(10_000, TRUSTED_SECONDS)
+
+    async def by_key(self, key: str, permission: Permission) -> Caller:
+        digest = digest_of(key)
+        if hmac.compare_digest(digest, self._sarvam_digest):
+            return _SARVAM_KEY_HOLDER
+        caller = self._recent.get(digest) if permission == "call" else None
+        if caller is None and (caller := await self._keys.caller_of(digest)):
+            self._recent[digest] = caller
+        return _permitted(caller, permission)
+
+    async def by_key_id(self, key_id: str, permission: Permission) -> Caller:
+        """For a session that was opened with that key. Raises Unauthorized once the key is revoked."""
+        if key_id == _SARVAM_KEY_HOLDER.key_id:
+            return _SARVAM_KEY_HOLDER
+        return _permitted(await self._keys.caller_with_id(key_id), permission)
+
+
+def key_in(headers: Mapping[str, str]) -> str:
+    scheme, _, key = headers.get("authorization", "").partition(" ")
+    if key := (key if scheme.lower() == "bearer" else headers.get("x-fireworks-api-key", "")).strip():
+        return key
+    raise _unauthorized("No API key was sent. Send one as `Authorization: Bearer KEY`.")
+
+
+def _permitted(caller: Caller | None, permission: Permission) -> Caller:
+    if caller is None:
+        raise _unauthorized("The API key you provided is invalid.")
+    if caller.role not in _ROLES[permission]:
+        raise Forbidden(_REFUSALS[permission])
+    return caller
+
+
+def _unauthorized(message: str) -> Unauthorized:
+    return Unauthorized(message, headers={"www-authenticate": "Bearer"})

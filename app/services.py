@@ -1,0 +1,98 @@
+"""Composes the gateway, for the server and for the commands. Workers share nothing but the database."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from app.audit.service import Audit
+from app.auth import Authenticator
+from app.settings import Config, Settings
+from app.store.store import Store, open_store
+from app.upstream.catalog import Catalog
+
+if TYPE_CHECKING:
+    import httpx
+
+    from app.chat.service import Chat
+    from app.responses.rebuild import Rebuilder
+    from app.responses.service import Responses
+    from app.tools.tool_services import ToolServices
+    from app.upstream.client import Upstream
+
+
+@asynccontextmanager
+async def open_services(
+    settings: Settings, transport: httpx.AsyncBaseTransport | None = None, *, serving: bool = False
+) -> AsyncIterator[Services]:
+    """`transport` carries the calls to Sarvam. With `serving`, the background work of a server runs too."""
+    async with AsyncExitStack() as resources:
+        store = await resources.enter_async_context(open_store(settings.database_url))
+        services = Services(settings, store, transport, resources)
+        if serving:
+            await resources.enter_async_context(store.maintained(services.days_kept))
+            await resources.enter_async_context(services.responses.jobs.running(settings.drain_seconds))
+        yield services
+
+
+class Services:
+    """Each part is imported and built on first use, so that a command starts quickly and needs no Sarvam key."""
+
+    def __init__(
+        self, settings: Settings, store: Store, transport: httpx.AsyncBaseTransport | None, resources: AsyncExitStack
+    ) -> None:
+        self.settings, self.store = settings, store
+        self.audit = Audit(store, lambda: self._rebuilder)
+        self._transport, self._resources = transport, resources
+
+    def days_kept(self, project: str) -> int | None:
+        return self.config.project(project).retention_days or self.settings.retention_days
+
+    @cached_property
+    def config(self) -> Config:
+        return self.settings.read_config()
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(self.config)
+
+    @cached_property
+    def authenticator(self) -> Authenticator:
+        return Authenticator(self.store.keys, self.settings.require_sarvam_key())
+
+    @cached_property
+    def upstream(self) -> Upstream:
+        from app.upstream.client import Upstream
+
+        upstream = Upstream(self.settings, self.catalog, self._transport)
+        self._resources.push_async_callback(upstream.aclose)
+        return upstream
+
+    @cached_property
+    def tools(self) -> ToolServices:
+        from app.tools.tool_services import ToolServices
+
+        tools = ToolServices(self.settings, self.config)
+        self._resources.push_async_callback(tools.aclose)
+        return tools
+
+    @cached_property
+    def chat(self) -> Chat:
+        from app.chat.service import Chat
+
+        return Chat(self.catalog, self.upstream, self.store, self.tools, self.config)
+
+    @cached_property
+    def responses(self) -> Responses:
+        from app.responses.generation import Backend
+        from app.responses.service import Responses
+
+        return Responses(Backend(self.catalog, self.upstream, self.store, self.tools, self.settings))
+
+    @cached_property
+    def _rebuilder(self) -> Rebuilder:
+        from app.responses.rebuild import Rebuilder
+
+        return Rebuilder(self.catalog, self.tools)
