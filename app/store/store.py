@@ -12,12 +12,12 @@ from msgspec import structs
 from app.protocol.codec import encode
 from app.protocol.items import Item, Reference
 from app.protocol.response import Chain, Conversation, Response, Turn
-from app.protocol.usage import Caller
+from app.protocol.usage import Caller, CallRecord
 from app.store import access, conversations, erasure, jobs, references, responses
 from app.store.chains import Chains
 from app.store.changes import Change
 from app.store.chores import Chores
-from app.store.database import Database, Outage, P
+from app.store.database import Database, Duplicate, Outage, P
 from app.store.erasure import Erased
 from app.store.keys import Keys
 from app.store.ledger import Ledger
@@ -26,6 +26,8 @@ from app.store.opening import open_database
 from app.store.retention import DaysKept, Retention
 from app.store.upkeep import Upkeep
 from app.store.writer import Writer
+
+__all__ = ["Duplicate", "Store", "open_store"]
 
 CHECK_SECONDS = 3
 CLOSE_SECONDS = 10
@@ -45,6 +47,10 @@ class Store:
 
     def new_turn(self, caller: Caller, chain: Chain, new_input: list[Item]) -> NewTurn:
         return NewTurn(self._writer, caller, chain, new_input)
+
+    def record_usage(self, caller: Caller, reply_id: str, records: list[CallRecord]) -> None:
+        """For a reply that stores no turn. The records are written soon afterwards."""
+        self.ledger.add(caller, reply_id, records)
 
     async def add_turn(self, project: str, chain: Chain, turn: Turn) -> None:
         """Put items straight into a conversation."""
@@ -136,6 +142,11 @@ class Store:
                 await self.database.look_up(lambda connection: connection.scalar(_ANY_TURN))
         except TimeoutError:
             raise Outage from None
+
+    async def require_writable(self) -> None:
+        """Raises Outage if the database was last seen down and still is. It costs nothing otherwise."""
+        if self.database.is_down:
+            await self.check()
 
     @contextlib.asynccontextmanager
     async def maintained(self, days_kept: DaysKept) -> AsyncIterator[None]:
