@@ -74,14 +74,15 @@ class Gateway:
             command, env=self._environment, cwd=self._folder, input=stdin, capture_output=True, text=True
         )
 
-    def new_key(self, project=None):
+    def new_key(self, project=None, role="api"):
         """A key to a project of its own, so that tests can share a gateway. Quicker than the command."""
         key = new_key()
         self.database.sql(
             "INSERT INTO keys (id, project, role, digest, hint, created_at) "
-            "VALUES (:id, :project, 'api', :digest, '', 0)",
+            "VALUES (:id, :project, :role, :digest, '', 0)",
             id=uuid.uuid4().hex,
             project=project or uuid.uuid4().hex,
+            role=role,
             digest=digest_of(key),
         )
         return key
