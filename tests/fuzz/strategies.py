@@ -3,10 +3,10 @@
 import copy
 import os
 
-from hypothesis import Phase, settings
+from hypothesis import Phase, example, settings
 from hypothesis import strategies as st
 
-fuzz = settings(max_examples=int(os.environ.get("EXAMPLES", "150")), phases=[Phase.generate])
+fuzz = settings(max_examples=int(os.environ.get("EXAMPLES", "150")), phases=[Phase.explicit, Phase.generate])
 
 _AWKWARD = ["", "\0", "\n", "`", " - at `$", "nan", "inf", "1e999", "-1", "true", "null", "{}", "नमस्ते", "x" * 600]
 _WORDS = ["auto", "function", "custom", "mcp", "sse", "text", "assistant", "tool", "json_schema", "http://[", "data:,"]
@@ -40,3 +40,14 @@ def damaged(draw, samples):
             case _:
                 node[key] = draw(values)
     return body
+
+
+def with_examples(cases):
+    """Runs each of the cases too, as `@example` does for one."""
+
+    def decorate(test):
+        for case in cases:
+            test = example(case)(test)
+        return test
+
+    return decorate

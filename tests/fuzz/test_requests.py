@@ -1,9 +1,10 @@
-"""A request is read, or refused with a 4xx. Nothing here makes a call. `EXAMPLES=20000` searches further."""
+"""A sound request is read; a damaged one is read or refused with a 4xx. `EXAMPLES=20000` searches further."""
 
 import contextlib
+import json
 
 import msgspec
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from app.chat import nim
@@ -19,7 +20,7 @@ from app.protocol.request import Options, read_request
 from app.protocol.response import Response
 from app.protocol.tool_choice import Choice
 from app.upstream.catalog import Model
-from tests.fuzz.strategies import damaged, fuzz
+from tests.fuzz.strategies import damaged, fuzz, with_examples
 from tests.support.talk import HI, IMAGE, WEATHER
 
 SCHEMA = {"name": "a", "schema": {"type": "object"}, "strict": True}
@@ -81,44 +82,84 @@ CHAT_FIELDS = [
 JSON_PIECES = rb'{ } [ ] " : , \ \\ \ud83d \ude00 \uD800 \u 1 -0 1e999 null'.split()
 RULE_PIECES = [*'a|()[]-"\\*+?{}.#क \n', "root", "\na ::= ", "[^", '"a"', '""', "[a-c]", "{2}", "{0}", "{3,1}", "{1,}"]
 RULE_PIECES += [r"\x", r"\x41", r"\u0915", r"\ud800", r"\U", r'"\n"', r"[\]]", "[\ue000-\ue001]"]
+SOUND_RULES = ['"a" | [b-c]', '"क"{2}', "[a-c]+"]
+RESPONSES_REQUESTS = [{"model": "m", "input": "hi"} | fields for fields in RESPONSE_FIELDS]
+CHAT_REQUESTS = [{"model": "m", "messages": HI} | fields for fields in CHAT_FIELDS]
+
+
+def refusal_allowed(case, sound_cases):
+    """Only a damaged case may be refused. They are compared as text, since Python takes `True` for 1."""
+    is_sound = repr(case) in map(repr, sound_cases)
+    return contextlib.nullcontext() if is_sound else contextlib.suppress(InvalidRequest)
+
+
+def stored_and_shown(body):
+    """The response and the input items that a client sees, after the request has been through the store's form."""
+    request = read_request(read_object(encode(body)), Adjustments())
+    Choice.of(request.options.tool_choice)
+    options = msgspec.json.decode(encode(request.options), type=Options)
+    items = msgspec.json.decode(encode(request.input), type=list[Item])
+    assert encode([options, items]) == encode([request.options, request.input])
+    return json.loads(encode([Response("resp_", 0, options).wire(), [view.wire() for view in shown(items)]]))
+
+
+def sent_upstream(body):
+    adjustments, model = Adjustments(), Model("m", context=1000)
+    fields, origins = nim.translate(read_object(encode(body)), adjustments)
+    request = chat.read_request(fields, adjustments)
+    items = read_messages(request.messages, model, adjustments)
+    return json.loads(encode(make_plan(request, origins, items, model, None, adjustments).body))
+
+
+def standard_reading(data):
+    """What Python's own parser reads, if that is an object that UTF-8 and a float can hold. Otherwise None."""
+    try:
+        value = json.loads(data.decode())
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
 
 
 @fuzz
 @given(
     st.lists(st.sampled_from(JSON_PIECES) | st.binary(max_size=2)), st.sampled_from([b"%b", b'{"a":%b}', b'{"a":"%b"}'])
 )
-def test_any_bytes(pieces, frame):
-    with contextlib.suppress(InvalidRequest):
-        encode(read_object(frame % b"".join(pieces)))
+@example([rb"\ud83d", rb"\ude00"], b'{"a":"%b"}')
+def test_any_bytes_are_read_as_standard_json_or_refused(pieces, frame):
+    data = frame % b"".join(pieces)
+    if (expected := standard_reading(data)) is not None:
+        assert read_object(data) == expected
+    else:
+        with contextlib.suppress(InvalidRequest):
+            encode(read_object(data))
 
 
 @fuzz
-@given(damaged([{"model": "m", "input": "hi"} | fields for fields in RESPONSE_FIELDS]))
+@given(damaged(RESPONSES_REQUESTS))
+@with_examples(RESPONSES_REQUESTS)
 def test_a_responses_request_that_is_taken_can_be_stored_and_shown(body):
-    with contextlib.suppress(InvalidRequest):
-        request = read_request(read_object(encode(body)), Adjustments())
-        Choice.of(request.options.tool_choice)
-        options = msgspec.json.decode(encode(request.options), type=Options)
-        items = msgspec.json.decode(encode(request.input), type=list[Item])
-        encode([Response("resp_", 0, options).wire(), *(view.wire() for view in shown(items))])
+    with refusal_allowed(body, RESPONSES_REQUESTS):
+        response, _ = stored_and_shown(body)
+        assert response["model"] == body["model"]
 
 
 @fuzz
-@given(damaged([{"model": "m", "messages": HI} | fields for fields in CHAT_FIELDS]))
+@given(damaged(CHAT_REQUESTS))
+@with_examples(CHAT_REQUESTS)
 def test_a_chat_request_that_is_taken_can_be_sent(body):
-    adjustments, model = Adjustments(), Model("m", context=1000)
-    with contextlib.suppress(InvalidRequest):
-        fields, origins = nim.translate(read_object(encode(body)), adjustments)
-        request = chat.read_request(fields, adjustments)
-        items = read_messages(request.messages, model, adjustments)
-        encode(make_plan(request, origins, items, model, None, adjustments).body)
+    with refusal_allowed(body, CHAT_REQUESTS):
+        sent = sent_upstream(body)
+        assert sent["model"] == "m"
+        assert sent["messages"]
 
 
 @fuzz
-@given(st.lists(st.sampled_from(RULE_PIECES), max_size=8))
-def test_a_grammar_that_is_taken_matches_the_outputs_that_it_lists(pieces):
-    with contextlib.suppress(InvalidRequest):
-        grammar = read_grammar("root ::= " + "".join(pieces))
+@given(st.lists(st.sampled_from(RULE_PIECES), max_size=8).map("".join))
+@with_examples(SOUND_RULES)
+def test_a_grammar_that_is_taken_matches_the_outputs_that_it_lists(rule):
+    with refusal_allowed(rule, SOUND_RULES):
+        grammar = read_grammar(f"root ::= {rule}")
         listed = grammar.as_schema()
         for text in listed["json_schema"]["schema"]["enum"][:5] if listed else ():
             assert grammar.conforming(encode(text).decode(), was_cut=False) == text
