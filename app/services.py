@@ -44,7 +44,7 @@ class Services:
         self, settings: Settings, store: Store, transport: httpx.AsyncBaseTransport | None, resources: AsyncExitStack
     ) -> None:
         self.settings, self.store = settings, store
-        self.audit = Audit(store, lambda: self._rebuilder)
+        self.audit = Audit(store.audit, lambda: self._rebuilder)
         self._transport, self._resources = transport, resources
 
     def days_kept(self, project: str) -> int | None:

@@ -9,10 +9,11 @@ from app.protocol.items import Message, Text
 from app.protocol.request import Options
 from app.protocol.response import Outcome
 from app.protocol.usage import Usage
-from app.store import finding, importing
+from app.store.audit import importing
+from app.store.db.connect import open_database
 from app.store.keys import digest_of
-from app.store.opening import open_database
-from app.store.records import StoredCall, StoredTurn, Thread
+from app.store.maintenance import Backlog
+from app.store.records import StoredCall, StoredTurn, Thread, WholeThread
 from app.store.store import Store
 
 DAY = 86_400
@@ -32,7 +33,7 @@ _WEIGHTS = list(itertools.accumulate(1 / rank for rank, _ in enumerate(WORDS, 1)
 _SENTENCES = [" ".join(_dice.choices(WORDS, cum_weights=_WEIGHTS, k=20)) for _ in range(20_000)]
 
 
-def _thread(number: int, at: int, length: int, user: str) -> importing.WholeThread:
+def _thread(number: int, at: int, length: int, user: str) -> WholeThread:
     ids = [f"resp_{(at + n) * 1000:011x}0000{_dice.getrandbits(68):017x}" for n in range(length)]
     project, model, usage = PROJECTS[number % len(PROJECTS)], _dice.choice(MODELS), Usage(300, 100, 60)
     options = Options(model, user=user, metadata={"channel": _dice.choice(["web", "app"])})
@@ -45,7 +46,7 @@ def _thread(number: int, at: int, length: int, user: str) -> importing.WholeThre
         record = ("responses", model, at + n, 1.0, 200, None, "{}", "", bytes(32), usage, 0.05, 0, 0, False)
         turn.calls = [StoredCall(*record, number=0, key_id="bench")]
         turns.append(turn)
-    return importing.WholeThread(Thread(project, ids[0], at, at + length), turns)
+    return WholeThread(Thread(project, ids[0], at, at + length), turns)
 
 
 def admin_key(responses: int) -> str:
@@ -59,7 +60,7 @@ async def fill(url: str, responses: int) -> None:
         store = Store(database)
         if await store.keys.caller_of(digest_of(admin_key(responses))):
             return
-        if await database.read(finding.projects):
+        if await store.audit.projects():
             raise SystemExit("This database holds other data. The benchmark deletes turns, so name an empty one.")
         count, start = (responses - LONG_THREAD_TURNS) // 5, int(time.time()) - 365 * DAY
         threads = itertools.chain(
@@ -69,7 +70,7 @@ async def fill(url: str, responses: int) -> None:
         gc.disable()  # it would walk each batch many times, and find nothing
         while batch := list(itertools.islice(threads, THREADS_A_BATCH)):
             await database.write(importing.add, batch, [])
-            while await store.upkeep.index_some(limit=5000):
+            while await Backlog(database).index_some(limit=5000):
                 pass
         gc.enable()
         if not url.startswith("sqlite"):  # as autovacuum would have, long ago

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `app.store.opening` supplies a connection that already holds the schema lock."""
+"""Alembic's entry point. `app.store.db.connect` supplies a connection that already holds the schema lock."""
 
 from alembic import context
 

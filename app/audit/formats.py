@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from app.audit.plain import inert, moment, passages_of, passages_of_turn
+from app.audit.plain_text import inert, moment, passages_of, passages_of_turn
 from app.audit.results import ExportFormat
 from app.protocol.codec import encode
 from app.protocol.items import Item
 from app.protocol.usage import Usage
-from app.store.records import Record, StoredTurn, Thread
-from app.store.terms import user_of
+from app.store.records import Record, StoredTurn, Thread, user_of
 
 _CSV_COLUMNS = (
     *("project", "thread_id", "id", "parent_id", "created_at", "status", "model", "user", "metadata"),
@@ -105,7 +104,7 @@ def _markdown_blocks(record: Record) -> Iterator[str]:
 
 
 def _fenced(text: str) -> str:
-    """In a fence that it cannot close, so that a viewer loads no image and runs no HTML from it."""
+    """Puts the text in a fence that it cannot close, so that a viewer loads no image and runs no HTML from it."""
     fence = "`" + max(_BACKTICKS.findall(text), key=len, default="``")
     return f"{fence}text\n{inert(text)}\n{fence}"
 
@@ -114,7 +113,7 @@ FORMATS: dict[ExportFormat, Format] = {
     "jsonl": Format(
         "application/jsonl", "jsonl", b"", msgspec.json.Encoder().encode_lines, lambda counts: encode(counts) + b"\n"
     ),
-    # Without the mark, Excel reads Indian scripts as Latin-1.
+    # Without the byte order mark, Excel reads Indian scripts as Latin-1.
     "csv": Format("text/csv; charset=utf-8", "csv", codecs.BOM_UTF8 + _csv_lines([_CSV_COLUMNS]), _as_csv),
     "markdown": Format("text/markdown; charset=utf-8", "md", b"", _as_markdown),
 }

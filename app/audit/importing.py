@@ -9,10 +9,8 @@ import msgspec
 from app.audit.formats import Closing
 from app.errors import SetupError
 from app.protocol.codec import decode
-from app.store import access, importing
-from app.store.database import Database
-from app.store.importing import Imported, WholeThread
-from app.store.records import Record, StoredCall, StoredTurn, Thread, UnstoredCall
+from app.store.audit_store import AuditStore
+from app.store.records import Imported, Record, StoredCall, StoredTurn, Thread, UnstoredCall, WholeThread
 
 BATCH_BYTES = 2**20
 
@@ -25,23 +23,23 @@ class _BadLine(SetupError):
 
 
 def check(file: IO[bytes], progress: Callable[[int], None]) -> None:
-    """`progress` hears how far into the file it is."""
+    """`progress` is called with the number of bytes read so far."""
     for _ in _batches(file):
         progress(file.tell())
 
 
-async def load(database: Database, file: IO[bytes], actor: str, progress: Callable[[int], None]) -> Imported:
+async def load(store: AuditStore, file: IO[bytes], actor: str, progress: Callable[[int], None]) -> Imported:
     """A thread is written whole or not at all, so an import that was interrupted can just be run again."""
     counts = Imported()
     try:
         for batch in _batches(file):
             threads = [unit for unit in batch if isinstance(unit, WholeThread)]
             unstored = [unit for unit in batch if isinstance(unit, UnstoredCall)]
-            counts += await database.write(importing.add, threads, unstored, actor)
+            counts += await store.import_batch(threads, unstored, actor)
             progress(file.tell())
     finally:
         if counts.added:
-            await database.write(access.record, actor, "import", None, "jsonl", counts.added)
+            await store.log(actor, "import", None, "jsonl", counts.added)
     return counts
 
 
@@ -68,12 +66,12 @@ def _units(file: IO[bytes]) -> Iterator[WholeThread | UnstoredCall]:
             current.turns.append(record)
             continue
         if current:
-            yield _joined_up(current, lines)
+            yield _checked_links(current, lines)
         current, lines = WholeThread(record, []) if isinstance(record, Thread) else None, {"thread": number}
         if isinstance(record, UnstoredCall):
             yield record
     if current:
-        yield _joined_up(current, lines)
+        yield _checked_links(current, lines)
 
 
 def _counted(file: IO[bytes]) -> Iterator[tuple[int, Record | Closing]]:
@@ -127,8 +125,8 @@ def _is_storable(call: StoredCall) -> bool:
     return "\0" not in "".join(texts) and max(map(abs, counts)) < 2**31 and 0 <= call.started_at < 2**33
 
 
-def _joined_up(whole: WholeThread, lines: dict[str, int]) -> WholeThread:
-    """A broken chain would fail every call that continued it."""
+def _checked_links(whole: WholeThread, lines: dict[str, int]) -> WholeThread:
+    """Refuses a thread with a missing turn or a cycle, since every call that continued it would fail."""
     thread, parents = whole.thread, {turn.id: turn.parent_id for turn in whole.turns}
     if (needed := thread.head_id if thread.is_conversation else thread.id) and needed not in parents:
         raise _BadLine(lines["thread"], f"this thread's turn {needed} is missing")

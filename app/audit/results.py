@@ -36,7 +36,7 @@ class Hit(Struct):
     thread_id: str
     turn_id: str
     title: str
-    """The thread's."""
+    """The title of the turn's thread."""
     created_at: int
     status: TurnStatus
     model: str | None
@@ -75,6 +75,6 @@ class Erasure(Struct):
     """How many threads are touched."""
     dry_run: bool
     other_turns: int = 0
-    """How many stay in a user's threads, having been sent without that user."""
+    """How many turns stay in a user's threads, having been sent without that user."""
     remaining_threads: list[str] = []
     """Those of a user's threads that keep other turns, or are conversations and keep their metadata."""

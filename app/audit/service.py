@@ -1,24 +1,21 @@
 """What an auditor can do. A foreign id and a missing one get the same answer, and every look at content is logged."""
 
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 
 from msgspec import structs
 
-from app.audit import exporting, upstream_request
-from app.audit.checks import refuse_empty
-from app.audit.erasing import Eraser, Progress
+from app.audit import upstream_request
+from app.audit.erasing import ErasureRequest, Progress
 from app.audit.formats import FORMATS, Closing
 from app.audit.results import Erasure, ExportFormat, Hit, Selection, SentRequest, ThreadSummary, Transcript
 from app.audit.summaries import hit_of, summary_of, title_of
 from app.errors import Forbidden, NotFound
 from app.protocol.codec import invalid
 from app.protocol.usage import Caller
-from app.store import access, finding, references, tally
-from app.store.outlines import outlines
-from app.store.records import PROJECT_NAME, STORED_ID, Access, Action, Filters, Page, StoredTurn, Thread, UsageRow
-from app.store.store import Store
-from app.store.terms import Search, read_query
+from app.store.audit_store import AuditStore
+from app.store.records import PROJECT_NAME, STORED_ID, Access, Filters, Page, StoredTurn, Thread, UsageRow
+from app.store.search.terms import Search, read_query
 from app.upstream.catalog import Catalog
 
 PAGE_SIZE = 25
@@ -27,21 +24,21 @@ STATUSES = ("completed", "incomplete", "failed", "cancelled")
 _NUMBER = r"([0-9]{1,18})"
 
 
-def _unheard(count: int) -> None:
+def _no_progress(count: int) -> None:
     pass
 
 
 class Audit:
     """An `audit` key sees its project and an `admin` key every project. Naming another project is Forbidden."""
 
-    def __init__(self, store: Store, rebuilder: Callable[[], upstream_request.Rebuild]) -> None:
-        self._store, self._database, self._rebuilder = store, store.database, rebuilder
+    def __init__(self, store: AuditStore, rebuilder: Callable[[], upstream_request.Rebuild]) -> None:
+        self._store, self._rebuilder = store, rebuilder
 
     async def log_sign_in(self, auditor: Caller) -> None:
-        await self._log(auditor, "sign_in", auditor.project, "console")
+        await self._store.log(auditor.key_id, "sign_in", auditor.project, "console")
 
     async def projects(self, auditor: Caller) -> list[str]:
-        return [own] if (own := _scope(auditor)) else await self._database.read(finding.projects)
+        return [own] if (own := _scope(auditor)) else await self._store.projects()
 
     async def threads(
         self, auditor: Caller, filters: Filters, cursor: str | None = None, limit: int = PAGE_SIZE
@@ -49,11 +46,11 @@ class Audit:
         """The threads that have a turn which passes the filters, the most recently active first."""
         filters = _scoped(auditor, filters)
         if filters.narrow_a_project:
-            page = await self._database.read(finding.matching_threads, Search.of(filters), _number(cursor), limit)
+            page = await self._store.matching_threads(Search.of(filters), _number(cursor), limit)
         else:
-            page = await self._database.read(finding.active_threads, filters.project, _activity(cursor), limit)
-        found = await self._database.read(outlines, {thread.id for thread in page.entries})
-        await self._log(auditor, "list", filters.project, _names_of(filters), len(page.entries))
+            page = await self._store.recent_threads(filters.project, _activity(cursor), limit)
+        found = await self._store.thread_stats({thread.id for thread in page.entries})
+        await self._store.log(auditor.key_id, "list", filters.project, _names_of(filters), len(page.entries))
         return Page([summary_of(thread, found[thread.id]) for thread in page.entries], page.next_cursor)
 
     async def search(
@@ -63,42 +60,41 @@ class Audit:
         filters, words = _scoped(auditor, filters), read_query(query)
         if query.strip() and not words:  # only punctuation, which no turn is found by
             return Page([])
-        page = await self._database.read(finding.matching_turns, Search.of(filters, words), _number(cursor), limit)
-        found = await self._database.read(outlines, {turn.thread_id for turn in page.entries})
-        await self._log(auditor, "search", filters.project, _names_of(filters), len(page.entries))
+        page = await self._store.matching_turns(Search.of(filters, words), _number(cursor), limit)
+        found = await self._store.thread_stats({turn.thread_id for turn in page.entries})
+        await self._store.log(auditor.key_id, "search", filters.project, _names_of(filters), len(page.entries))
         return Page([hit_of(turn, found[turn.thread_id], words) for turn in page.entries], page.next_cursor)
 
     async def transcript(self, auditor: Caller, any_id: str) -> Transcript:
         """The whole thread, by its own id or that of any of its turns. Raises NotFound."""
         thread = await self._thread(auditor, any_id)
-        turns = await self._database.read(finding.turns_of, thread.id)
-        await self._database.read(references.fill_in, turns)
-        await self._log(auditor, "read", thread.project, thread.id, len(turns))
+        turns = await self._store.turns_of(thread)
+        await self._store.fill_in_references(turns)
+        await self._store.log(auditor.key_id, "read", thread.project, thread.id, len(turns))
         return Transcript(thread, title_of(turns), turns)
 
     async def sent_request(self, auditor: Caller, turn_id: str, call_number: int) -> SentRequest:
         """One call's body, rebuilt and checked against its hash. Raises NotFound."""
-        turn = await self._database.read(finding.turn, _scope(auditor), turn_id)
+        turn = await self._store.turn(_scope(auditor), turn_id)
         if not turn or not 0 <= call_number < len(turn.calls):
             raise NotFound("No stored response has that id and made that call.")
-        await self._log(auditor, "read", turn.project, f"call {call_number} of {turn.id}")
-        return await upstream_request.sent_request(
-            self._rebuilder(), turn, await self._store.chain(turn.project, turn.id), call_number
-        )
+        await self._store.log(auditor.key_id, "read", turn.project, f"call {call_number} of {turn.id}")
+        chain = await self._store.chain(turn)
+        return await upstream_request.sent_request(self._rebuilder(), turn, chain, call_number)
 
     async def usage(self, auditor: Caller, filters: Filters, catalog: Catalog) -> list[UsageRow]:
         """Oldest day first. The filters that apply are the project, the model, and time in whole UTC days."""
         filters = _scoped(auditor, filters)
         filters = structs.replace(filters, model=filters.model and catalog.recorded_id(filters.model))
-        return [] if "\0" in (filters.model or "") else await self._database.read(tally.report, filters)
+        return [] if "\0" in (filters.model or "") else await self._store.usage(filters)
 
     async def erase(
-        self, auditor: Caller, selection: Selection, *, dry_run: bool, progress: Progress = _unheard
+        self, auditor: Caller, selection: Selection, *, dry_run: bool, progress: Progress = _no_progress
     ) -> Erasure:
         """Raises NotFound for an unknown response or thread."""
-        return await Eraser(self._store, auditor, _scope(auditor, selection.project), dry_run, progress).erase(
-            selection
-        )
+        project = _scope(auditor, selection.project)
+        _refuse_empty(structs.asdict(selection))
+        return await ErasureRequest(self._store, auditor, project, dry_run, progress).erase(selection)
 
     async def export(
         self,
@@ -106,29 +102,26 @@ class Audit:
         form: ExportFormat,
         filters: Filters,
         thread_id: str | None = None,
-        progress: Progress = _unheard,
+        progress: Progress = _no_progress,
     ) -> AsyncIterator[bytes]:
         """Whole threads, in pieces: one, or all that `threads` would list. Errors come before the first piece."""
         filters = _scoped(auditor, filters)
-        project, target = filters.project, _names_of(filters)
+        project, target, thread = filters.project, _names_of(filters), None
         if thread_id is not None:
-            refuse_empty({"thread": thread_id})
+            _refuse_empty({"thread": thread_id})
             if filters.narrow_a_project:
                 raise invalid("thread", f"a thread is exported whole, and cannot also be filtered {target}")
             thread = await self._thread(auditor, thread_id, project)
-            project, target, pages = thread.project, thread.id, exporting.with_turns(self._database, [thread])
-        elif filters.narrow_a_project:
-            await self._store.upkeep.catch_up()
-            pages = exporting.matching(self._database, filters)
-        else:
-            pages = exporting.everything(self._database, project)
-        await self._log(auditor, "export", project, f"{form}: {target}")  # first: a download may be broken off
+            project, target = thread.project, thread.id
+        pages = await self._store.export(filters, thread)
+        # The export is logged before it is sent, since a download may be broken off.
+        await self._store.log(auditor.key_id, "export", project, f"{form}: {target}")
         yield FORMATS[form].opening
         counts = Closing()
         async for page in pages:
             counts.count(page)
-            if form != "jsonl":  # there a copy would outlive the erasure of its original
-                await self._database.read(references.fill_in, page)
+            if form != "jsonl":  # once imported, a copied item would outlive the erasure of its original
+                await self._store.fill_in_references(page)
             yield FORMATS[form].write(page)
             progress(sum(isinstance(record, StoredTurn) for record in page))
         yield FORMATS[form].close(counts)
@@ -137,20 +130,15 @@ class Audit:
         self, auditor: Caller, project: str | None = None, cursor: str | None = None, limit: int = PAGE_SIZE
     ) -> Page[Access]:
         """Newest first."""
-        page = await self._database.read(access.page, _scope(auditor, project), _number(cursor), limit)
-        if auditor.role != "admin":  # a count over every project tells of the others
+        page = await self._store.access_log(_scope(auditor, project), _number(cursor), limit)
+        if auditor.role != "admin":  # a count over every project would reveal other projects' activity
             page.entries = [entry if entry.project else structs.replace(entry, count=None) for entry in page.entries]
         return page
 
     async def _thread(self, auditor: Caller, any_id: str, project: str | None = None) -> Thread:
-        if thread := await self._database.read(finding.thread, _scope(auditor, project), any_id):
+        if thread := await self._store.thread(_scope(auditor, project), any_id):
             return thread
         raise NotFound("No stored thread or response has that id.")
-
-    async def _log(
-        self, auditor: Caller, action: Action, project: str | None, target: str, count: int | None = None
-    ) -> None:
-        await self._database.write(access.record, auditor.key_id, action, project, target, count)
 
 
 def _scope(auditor: Caller, project: str | None = None) -> str | None:
@@ -165,14 +153,21 @@ def _scope(auditor: Caller, project: str | None = None) -> str | None:
 
 
 def _scoped(auditor: Caller, filters: Filters) -> Filters:
-    refuse_empty(structs.asdict(filters))
+    _refuse_empty(structs.asdict(filters))
     if filters.status not in (None, *STATUSES):
         raise invalid("status", f"expected one of {', '.join(STATUSES)}")
     return structs.replace(filters, project=_scope(auditor, filters.project))
 
 
+def _refuse_empty(values: Mapping[str, object]) -> None:
+    """An empty value is most often a script's unset variable, and would widen an export or an erasure."""
+    for name, value in values.items():
+        if value == "":
+            raise invalid(name, "it is empty")
+
+
 def _names_of(filters: Filters) -> str:
-    """Their values, like the words of a query, may be personal, and the log can never be erased."""
+    """The access log names the filters without their values, which may be personal: the log can never be erased."""
     names = [name for name, value in structs.asdict(filters).items() if value and name != "project"]
     return f"by {', '.join(names)}" if names else "all"
 

@@ -5,42 +5,41 @@ from collections.abc import Iterable
 
 from app.audit.results import Hit, Span, ThreadSummary
 from app.protocol.items import Message, text_of
-from app.store.outlines import Outline
-from app.store.records import StoredTurn, Thread
-from app.store.terms import Term, texts_of, user_of
-from app.store.words import word_spans, words_of
+from app.store.records import StoredTurn, Thread, ThreadStats, user_of
+from app.store.search.terms import Term, texts_of
+from app.store.search.words import word_spans, words_of
 
 TITLE_CHARACTERS = 100
 SNIPPET_CHARACTERS = 200
 LEAD_CHARACTERS = 50
 
-# Long texts are tried a passage at a time. One ends at a space or at punctuation, so that no word is cut in two.
+# Long texts are tried a passage at a time. A passage ends at a space or punctuation, so that no word is cut.
 _PASSAGE = re.compile(r".{1,2000}[^\s,.;:!?/\"'()।]{0,200}", re.DOTALL)
 
 
-def summary_of(thread: Thread, outline: Outline) -> ThreadSummary:
-    options = outline.last.options if outline.last else None
+def summary_of(thread: Thread, stats: ThreadStats) -> ThreadSummary:
+    options = stats.last.options if stats.last else None
     return ThreadSummary(
         project=thread.project,
         id=thread.id,
-        title=title_of([outline.first, outline.last]),
+        title=title_of([stats.first, stats.last]),
         created_at=thread.created_at,
         last_active_at=thread.last_active_at,
-        turns=outline.turns,
-        cost_inr=outline.cost_inr,
-        status=outline.last.status if outline.last else "erased" if outline.turns else None,
+        turns=stats.turns,
+        cost_inr=stats.cost_inr,
+        status=stats.last.status if stats.last else "erased" if stats.turns else None,
         model=options.model if options else None,
-        user=user_of(outline.last),
+        user=user_of(stats.last),
     )
 
 
-def hit_of(turn: StoredTurn, outline: Outline, terms: list[Term]) -> Hit:
+def hit_of(turn: StoredTurn, stats: ThreadStats, terms: list[Term]) -> Hit:
     source, snippet = _snippet(turn, terms)
     return Hit(
         project=turn.project,
         thread_id=turn.thread_id,
         turn_id=turn.id,
-        title=title_of([outline.first, outline.last]),
+        title=title_of([stats.first, stats.last]),
         created_at=turn.created_at,
         status=turn.status,
         model=turn.options.model if turn.options else None,

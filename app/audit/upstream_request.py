@@ -31,7 +31,7 @@ async def sent_request(rebuild: Rebuild, turn: StoredTurn, chain: Chain | None, 
     except ApiError as error:
         return SentRequest("unavailable", f"{_likely_cause(call, chain)} It cannot be rebuilt: {error.message}")
     data = encode(body)
-    body = msgspec.json.decode(data, type=Json)  # parts of it were already encoded
+    body = msgspec.json.decode(data, type=Json)  # the rebuilt body held fragments of raw JSON
     if hashlib.sha256(data).digest() == call.body_hash:
         return SentRequest("verified", _VERIFIED, body)
     return SentRequest("differs", f"{_DIFFERS} {_likely_cause(call, chain)}", body)

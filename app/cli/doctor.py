@@ -1,17 +1,12 @@
 """`smriti doctor`."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from app.cli.support import note, with_database
+from app.cli.support import migrate_database, note
 from app.errors import SetupError
-
-if TYPE_CHECKING:
-    from app.store.database import Database
 
 
 def doctor(
@@ -54,12 +49,8 @@ def doctor(
 
 def _check_database() -> bool:
     """A failure does not end the run, since the other checks need no database."""
-
-    async def describe(database: Database) -> str:
-        return database.description
-
     try:
-        typer.echo(f"Database: {with_database(describe)} is up to date.")
+        typer.echo(f"Database: {migrate_database()} is up to date.")
     except SetupError as error:
         typer.echo(f"Database: FAILED. {error}")
         return False

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.auditing import empty_log, with_audit
-from app.cli.support import note, progress_bars, with_database
+from app.cli.support import (
+    note,
+    operator,
+    progress_bars,
+    purge_erased_text,
+    with_services,
+)
 from app.errors import SetupError
 
 if TYPE_CHECKING:
     from app.audit.results import Erasure
-    from app.audit.service import Audit
-    from app.protocol.usage import Caller
-    from app.store.database import Database
-    from app.store.store import Store
+    from app.services import Services
 
 
 def erase(
@@ -35,7 +38,7 @@ def erase(
         raise SetupError("Give --response, --thread or --user, or only --project to erase all of it.")
     selection = Selection(project=project, response=response, thread=thread, user=user, whole_project=is_whole)
     if dry_run or not yes:
-        planned = with_audit(lambda audit, auditor, _: audit.erase(auditor, selection, dry_run=True))
+        planned = with_services(lambda services: services.audit.erase(operator(), selection, dry_run=True))
         typer.echo(f"Would erase {_amount(planned)}.")
         _note_what_stays(planned)
         if dry_run or not planned.threads:
@@ -44,30 +47,26 @@ def erase(
             raise SetupError("Nothing was erased. To confirm, run this again with --yes.")
         typer.confirm("This cannot be undone. Erase?", abort=True, err=True)
 
-    async def carry_out(audit: Audit, auditor: Caller, store: Store) -> Erasure:
+    async def carry_out(services: Services) -> Erasure:
         with progress_bars() as bars:
             task = bars.add_task("Turns erased", total=None)
-            erased = await audit.erase(auditor, selection, dry_run=False, progress=lambda n: bars.advance(task, n))
-            bars.update(task, description="Purging the search index")
-            await store.upkeep.purge()
-        await empty_log(store.database)
+            erased = await services.audit.erase(
+                operator(), selection, dry_run=False, progress=partial(bars.advance, task)
+            )
+        await purge_erased_text(services)
         return erased
 
-    erased = with_audit(carry_out)
+    erased = with_services(carry_out)
     typer.echo(f"Erased {_amount(erased)}.")
     _note_what_stays(erased)
 
 
 def compact() -> None:
     """Shrink a SQLite file after erasures. A running gateway's calls wait meanwhile."""
-
-    async def shrink(database: Database) -> str:
-        if not (before := database.file_bytes()):
-            return "There is nothing to do: PostgreSQL's autovacuum reuses the space."
-        await database.compact()
-        return f"{database.description} went from {before / 1e6:,.1f} MB to {database.file_bytes() / 1e6:,.1f} MB."
-
-    note(with_database(shrink))
+    if sizes := with_services(lambda services: services.store.audit.compact()):
+        note(f"The database went from {sizes[0] / 1e6:,.1f} MB to {sizes[1] / 1e6:,.1f} MB.")
+    else:
+        note("There is nothing to do: PostgreSQL's autovacuum reuses the space.")
 
 
 def _note_what_stays(erasure: Erasure) -> None:

@@ -13,27 +13,13 @@ from typing import IO, TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from app.cli.auditing import (
-    Metadata,
-    Model,
-    Project,
-    Since,
-    Status,
-    Until,
-    User,
-    catch_up,
-    empty_log,
-    filters_of,
-    with_audit,
-)
-from app.cli.support import note, progress_bars
+from app.cli.filter_options import Metadata, Model, Project, Since, Status, Until, User, filters_of
+from app.cli.support import catch_up_index, note, operator, progress_bars, purge_erased_text, with_services
 from app.errors import SetupError
 
 if TYPE_CHECKING:
-    from app.audit.service import Audit
-    from app.protocol.usage import Caller
-    from app.store.importing import Imported
-    from app.store.store import Store
+    from app.services import Services
+    from app.store.records import Imported
 
 
 def export(
@@ -51,17 +37,19 @@ def export(
     until: Until = None,
 ) -> None:
     """Write out whole threads. With filters, those that have a turn which passes them."""
-    from app.audit.plain import inert_json
+    from app.audit.plain_text import inert_json
 
     filters = filters_of(project, model, since, until, status, user, metadata)
 
-    async def write(audit: Audit, auditor: Caller, store: Store) -> None:
+    async def write(services: Services) -> None:
         with _destination(output) as file, progress_bars(shown=not file.isatty()) as bars:
             task = bars.add_task("Turns exported", total=None)
-            async for piece in audit.export(auditor, form, filters, thread, lambda done: bars.advance(task, done)):
+            async for piece in services.audit.export(
+                operator(), form, filters, thread, lambda done: bars.advance(task, done)
+            ):
                 file.write(inert_json(piece.decode()).encode() if form == "jsonl" and file.isatty() else piece)
 
-    with_audit(write)
+    with_services(write)
 
 
 def import_(
@@ -70,21 +58,20 @@ def import_(
     """Add what a JSONL export holds, under the same ids. What it has as erased is erased here too."""
     from app.audit import importing
 
-    async def load(audit: Audit, auditor: Caller, store: Store) -> Imported:
+    async def load(services: Services) -> Imported:
         with _rereadable(file) as source, progress_bars() as bars:
             size = source.seek(0, os.SEEK_END)
             checking, writing = bars.add_task("Bytes checked", total=size), bars.add_task("Bytes written", total=size)
             importing.check(source, lambda done: bars.update(checking, completed=done))
             imported = await importing.load(
-                store.database, source, auditor.key_id, lambda done: bars.update(writing, completed=done)
+                services.store.audit, source, operator().key_id, lambda done: bars.update(writing, completed=done)
             )
-        await catch_up(store)
+        await catch_up_index(services)
         if imported.erased:
-            await store.upkeep.purge()
-            await empty_log(store.database)
+            await purge_erased_text(services)
         return imported
 
-    counts = with_audit(load)
+    counts = with_services(load)
     note(f"Turns imported: {counts.added:,}. Skipped, as present or erased: {counts.skipped:,}.")
     if counts.erased:
         note(f"Erased here, as they are in the file: {counts.erased:,}.")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.cli.support import note, operator, print_table, with_database
+from app.cli.support import note, operator, print_table, with_services
 from app.errors import SetupError
 
 commands = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
@@ -21,13 +21,13 @@ def create(
 ) -> None:
     """Make a key and print it. It is stored hashed, so it cannot be shown again."""
     from app.settings import Settings
-    from app.store.keys import Keys, new_key
+    from app.store.keys import new_key
 
     key = _read_key() if adopt else new_key()
     sarvam_key = Settings.load().sarvam_api_key
     if sarvam_key and key == sarvam_key.get_secret_value():
         raise SetupError("That is the Sarvam key, which already opens the project `default`.")
-    key_id = with_database(lambda database: Keys(database).add(key, project, role, operator()))
+    key_id = with_services(lambda services: services.store.keys.add(key, project, role, operator().key_id))
     note(f"{'Adopted' if adopt else 'Created'} {key_id} for the project {project}, with the role {role}.")
     if not adopt:
         typer.echo(key)
@@ -36,9 +36,7 @@ def create(
 @commands.command("list")
 def list_keys() -> None:
     """Show every key's id, project, role and last characters."""
-    from app.store.keys import Keys
-
-    entries = with_database(lambda database: Keys(database).entries())
+    entries = with_services(lambda services: services.store.keys.entries())
     if not entries:
         note("There are no keys yet. Make one with `smriti keys create --project NAME`.")
         return
@@ -52,9 +50,7 @@ def list_keys() -> None:
 @commands.command()
 def revoke(key: Annotated[str, typer.Argument(help="The key's id, or the key itself.")]) -> None:
     """Stop a key from working, on every worker within 5 seconds. The project's data stays."""
-    from app.store.keys import Keys
-
-    note(f"Revoked {with_database(lambda database: Keys(database).revoke(key, operator()))}.")
+    note(f"Revoked {with_services(lambda services: services.store.keys.revoke(key, operator().key_id))}.")
 
 
 def _read_key() -> str:

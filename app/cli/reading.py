@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from app.cli.auditing import Metadata, Model, Project, Since, Status, Until, User, catch_up, filters_of, with_audit
-from app.cli.support import note, print_table
+from app.cli.filter_options import Metadata, Model, Project, Since, Status, Until, User, filters_of
+from app.cli.support import catch_up_index, note, operator, print_table, with_services
 
 if TYPE_CHECKING:
     from app.audit.results import Hit
-    from app.audit.service import Audit
-    from app.protocol.usage import Caller
+    from app.services import Services
     from app.store.records import Page, StoredCall, StoredTurn, UsageRow
-    from app.store.store import Store
 
 Limit = Annotated[int, typer.Option(min=1, max=1000, help="How many to show.")]
 
@@ -35,15 +33,15 @@ def search(
     limit: Limit = 20,
 ) -> None:
     """Find responses by their messages, tool arguments and results. The newest come first."""
-    from app.audit.plain import inert, moment
+    from app.audit.plain_text import inert, moment
 
     filters = filters_of(project, model, since, until, status, user, metadata)
 
-    async def find(audit: Audit, auditor: Caller, store: Store) -> Page[Hit]:
-        await catch_up(store)
-        return await audit.search(auditor, " ".join(query or ()), filters, limit=limit)
+    async def find(services: Services) -> Page[Hit]:
+        await catch_up_index(services)
+        return await services.audit.search(operator(), " ".join(query or ()), filters, limit=limit)
 
-    page = with_audit(find)
+    page = with_services(find)
     for hit in page.entries:
         snippet = "".join(typer.style(inert(span.text), bold=span.is_match) for span in hit.snippet)
         typer.echo(f"{hit.turn_id}  {moment(hit.created_at)}  {hit.project}  {hit.status}\n  {hit.source}: {snippet}")
@@ -59,7 +57,7 @@ def show(
     if request is not None:
         _show_request(any_id, request)
         return
-    transcript = with_audit(lambda audit, auditor, _: audit.transcript(auditor, any_id))
+    transcript = with_services(lambda services: services.audit.transcript(operator(), any_id))
     typer.echo(f"Thread {transcript.thread.id} of the project {transcript.thread.project}")
     for turn in transcript.turns:
         _show_turn(turn)
@@ -73,11 +71,8 @@ def usage(
     until: Until = None,
 ) -> None:
     """Show calls, tokens and rupees. Days are in UTC."""
-    from app.settings import Settings
-    from app.upstream.catalog import Catalog
-
-    filters, catalog = filters_of(project, model, since, until), Catalog(Settings.load().read_config())
-    if not (rows := with_audit(lambda audit, auditor, _: audit.usage(auditor, filters, catalog))):
+    filters = filters_of(project, model, since, until)
+    if not (rows := with_services(lambda services: services.audit.usage(operator(), filters, services.catalog))):
         note("No calls match.")
         return
     groups: defaultdict[str, list[UsageRow]] = defaultdict(list)
@@ -91,9 +86,9 @@ def usage(
 
 def log(project: Project = None, limit: Limit = 50) -> None:
     """Show who read, searched, exported or erased what. Changes of keys are there too. The newest come first."""
-    from app.audit.plain import moment
+    from app.audit.plain_text import moment
 
-    entries = with_audit(lambda audit, auditor, _: audit.access_log(auditor, project, limit=limit)).entries
+    entries = with_services(lambda services: services.audit.access_log(operator(), project, limit=limit)).entries
     rows: list[tuple[str, ...]] = [
         (moment(e.at), e.actor, e.action, e.project or "(all)", e.target, "" if e.count is None else str(e.count))
         for e in entries
@@ -104,9 +99,9 @@ def log(project: Project = None, limit: Limit = 50) -> None:
 def _show_request(turn_id: str, number: int) -> None:
     import msgspec
 
-    from app.audit.plain import inert, inert_json
+    from app.audit.plain_text import inert, inert_json
 
-    sent = with_audit(lambda audit, auditor, _: audit.sent_request(auditor, turn_id, number))
+    sent = with_services(lambda services: services.audit.sent_request(operator(), turn_id, number))
     if sent.body is not None:
         typer.echo(inert_json(msgspec.json.format(msgspec.json.encode(sent.body)).decode()))
     note(inert(sent.explanation))
@@ -114,7 +109,7 @@ def _show_request(turn_id: str, number: int) -> None:
 
 
 def _show_turn(turn: StoredTurn) -> None:
-    from app.audit.plain import inert, moment, passages_of_turn
+    from app.audit.plain_text import inert, moment, passages_of_turn
 
     parent = f"  after {turn.parent_id}" if turn.parent_id else ""
     typer.secho(f"\n{turn.id}  {moment(turn.created_at)}  {turn.status}{parent}", bold=True)

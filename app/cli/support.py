@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import getpass
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+    from app.protocol.usage import Caller
+    from app.services import Services
     from app.store.database import Database
 
 T = TypeVar("T")
 
 
 def note(message: str) -> None:
-    """For the person; standard output is kept for results that a script may read."""
+    """Writes to standard error. Standard output is kept for results that a script may read."""
     typer.echo(message, err=True)
 
 
@@ -27,7 +30,7 @@ def print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]], *, text_
     from rich.console import Console
     from rich.table import Column, Table
 
-    from app.audit.plain import inert
+    from app.audit.plain_text import inert
 
     columns = (Column(name, justify="left" if n < text_columns else "right") for n, name in enumerate(headings))
     table = Table(*columns, box=None, pad_edge=False)
@@ -38,7 +41,7 @@ def print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]], *, text_
 
 @contextlib.contextmanager
 def progress_bars(*, shown: bool = True) -> Iterator[Progress]:
-    """On standard error, and only if that is a terminal."""
+    """The bars are drawn on standard error, and only if that is a terminal."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
@@ -49,29 +52,56 @@ def progress_bars(*, shown: bool = True) -> Iterator[Progress]:
         yield bars
 
 
-def operator() -> str:
-    """Who the access log says ran this command."""
+def operator() -> Caller:
+    """Whoever runs the command. Anyone who can open the database can read all of it, so they act as an admin."""
+    from app.protocol.usage import Caller
+
     try:
-        return f"cli:{getpass.getuser()}"
+        return Caller("default", f"cli:{getpass.getuser()}", "admin")
     except (KeyError, OSError):  # a container's user may have no name
-        return "cli"
+        return Caller("default", "cli", "admin")
 
 
-def with_database(work: Callable[[Database], Awaitable[T]]) -> T:
-    """Run `work` on the configured database, migrated. No server is needed."""
-    from app.settings import Settings
-    from app.store.opening import open_database
-
-    async def opened() -> T:
-        async with open_database(Settings.load().database_url) as database:
-            return await work(database)
-
-    return run(opened())
-
-
-def run(work: Coroutine[Any, Any, T]) -> T:
+def with_services(work: Callable[[Services], Awaitable[T]]) -> T:
+    """Runs `work` on the configured database, migrated. It needs no server and no Sarvam key."""
     import asyncio
     import logging
 
-    logging.getLogger("app").addHandler(logging.NullHandler())  # the error that is raised says it all
-    return asyncio.run(work)
+    from app.services import open_services
+    from app.settings import Settings
+
+    async def run() -> T:
+        async with open_services(Settings.load()) as services:
+            gc.freeze()  # or a long export spends a quarter of its time walking what start-up built
+            return await work(services)
+
+    logging.getLogger("app").addHandler(logging.NullHandler())  # a logged error is raised too, and printed then
+    return asyncio.run(run())
+
+
+def migrate_database() -> str:
+    """Brings the schema up to date, and says where the database is."""
+
+    async def describe(services: Services) -> str:
+        return services.store.description
+
+    return with_services(describe)
+
+
+def with_database(work: Callable[[Database], Awaitable[T]]) -> T:
+    return with_services(lambda services: work(services.store.database))
+
+
+async def catch_up_index(services: Services) -> None:
+    """Indexes the newest turns, since no server may be running to do it."""
+    with progress_bars() as bars:
+        task = bars.add_task("Indexing batches", total=None)
+        await services.store.audit.catch_up(lambda: bars.advance(task))
+
+
+async def purge_erased_text(services: Services) -> None:
+    with progress_bars() as bars:
+        bars.add_task("Purging the search index", total=None)
+        is_purged = await services.store.audit.purge()
+    if not is_purged:
+        note("Another program is reading the database, so its log still holds the text. Run `smriti compact` later.")

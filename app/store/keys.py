@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from app.errors import SetupError
 from app.protocol.usage import Caller, KeyRole
-from app.store import access
-from app.store.database import Database
+from app.store import access_log
+from app.store.db.database import Database
 from app.store.records import PROJECT_NAME
 from app.store.schema import keys
 
@@ -50,7 +50,7 @@ class Keys:
                 raise SetupError(f"That key {state}: it is {known.id}, of the project {known.project}.")
             row = {"id": key_id, "project": project, "role": role, "digest": digest, "hint": key[-4:]}
             connection.execute(keys.insert().values(**row, created_at=int(time.time())))
-            access.record(connection, actor, "add_key", project, f"{key_id} ({role})")
+            access_log.record(connection, actor, "add_key", project, f"{key_id} ({role})")
 
         await self._database.write(insert)
         return key_id
@@ -87,7 +87,7 @@ class Keys:
         def revoke(connection: sa.Connection) -> str:
             if (key := connection.execute(statement).first()) is None:
                 raise SetupError("No such key. `smriti keys list` shows the ids.")
-            access.record(connection, actor, "revoke_key", key.project, key.id)
+            access_log.record(connection, actor, "revoke_key", key.project, key.id)
             return str(key.id)
 
         return await self._database.write(revoke)

@@ -1,8 +1,10 @@
 """What the store is asked by an audit, and what it answers. Times are Unix seconds."""
 
+import operator
 import re
+from dataclasses import astuple, dataclass
 from datetime import date
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import Meta, Struct, field
 
@@ -32,7 +34,7 @@ def is_stored_id(text: str) -> bool:
 
 
 class Filters(Struct, frozen=True, kw_only=True):
-    """All that are set must hold for one turn."""
+    """A turn passes if it meets every filter that is set."""
 
     project: str | None = None
     model: str | None = None
@@ -114,6 +116,41 @@ class Thread(_Exported, tag="thread"):
 Record = Thread | StoredTurn | UnstoredCall
 
 
+class ThreadStats(NamedTuple):
+    turns: int = 0
+    cost_inr: float = 0
+    first: StoredTurn | None = None
+    """The oldest turn that is not erased. `last` is the newest."""
+    last: StoredTurn | None = None
+
+
+class WholeThread(NamedTuple):
+    thread: Thread
+    turns: list[StoredTurn]
+
+    @property
+    def ids(self) -> set[str]:
+        return {self.thread.id, *(turn.id for turn in self.turns)}
+
+
+@dataclass(slots=True)
+class Imported:
+    """How many turns an import added, and how many it did not, by reason."""
+
+    added: int = 0
+    skipped: int = 0
+    """Here already, or erased here."""
+    erased: int = 0
+    """Here until now, and erased in the file."""
+    running: int = 0
+    """Left out, so that a later import can bring them whole."""
+    conflicting: int = 0
+    """Left out, since another project or thread has ids of their thread."""
+
+    def __add__(self, other: "Imported") -> "Imported":
+        return Imported(*map(operator.add, astuple(self), astuple(other)))
+
+
 class UsageRow(Struct):
     """One project's calls of one model on one day, in UTC."""
 
@@ -139,3 +176,13 @@ class Access(Struct):
     target: str
     """An id, or the names of the filters that were used."""
     count: int | None = None
+
+
+def users_of(turn: StoredTurn) -> list[str]:
+    """OpenAI's newer clients send `safety_identifier` in place of `user`."""
+    return list(filter(None, (turn.options.user, turn.options.safety_identifier))) if turn.options else []
+
+
+def user_of(turn: StoredTurn | None) -> str | None:
+    """The user that lists and exports show for the turn."""
+    return next(iter(users_of(turn)), None) if turn else None

@@ -45,7 +45,7 @@ threads = sa.Table(
     sa.Column("head_id", Name),  # a conversation's newest turn
     sa.Column("erased", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("last_active_at", sa.BigInteger, nullable=False),
-    # A worker trusts its cached turns only while this stands still.
+    # Counts the erasures in the thread. A worker drops its cached turns when the count changes.
     sa.Column("erasures", sa.Integer, nullable=False, server_default="0"),
     sqlite_with_rowid=False,
 )
@@ -63,19 +63,19 @@ turns = sa.Table(
     sa.Column("lease_until", sa.BigInteger),  # set while a worker is generating the turn
     sa.Column("instructions_blob", sa.LargeBinary),
     sa.Column("tools_blob", sa.LargeBinary),
-    sa.Column("place", sa.BigInteger),  # its number in the search index, while it is there
+    sa.Column("place", sa.BigInteger, key="doc_id"),  # the turn's id in the search index, while it is indexed
     sa.Index("turns_by_thread", "thread_id", "id"),
     sqlite_with_rowid=False,
 )
 for _column in (turns.c.lease_until, turns.c.instructions_blob, turns.c.tools_blob):
     _partial_index(f"turns_by_{_column.name}", _column, where=_column.is_not(None))
-_partial_index("turns_by_place", turns.c.place, where=turns.c.place.is_not(None), unique=True)
-# A literal, since a planner cannot match a parameter to a partial index.
-is_unindexed = turns.c.place.is_(None) & (turns.c.status != sa.literal_column("'erased'"))
+_partial_index("turns_by_place", turns.c.doc_id, where=turns.c.doc_id.is_not(None), unique=True)
+# The status is a literal, since a planner cannot match a parameter to a partial index.
+is_unindexed = turns.c.doc_id.is_(None) & (turns.c.status != sa.literal_column("'erased'"))
 _partial_index("turns_unindexed", turns.c.created_at, where=is_unindexed)
 
-# JSON bytes, or empty. A turn saved in one step has one row; a streamed one has its request first, its result later.
-# A conversation's metadata is here too, as the `options` of its id.
+# `payloads` encodes these columns. A turn saved in one step has one row; a streamed turn has its request
+# first and its result later. A conversation's metadata is here too, as the `options` of its id.
 contents = sa.Table(
     "contents",
     metadata,
@@ -89,7 +89,7 @@ contents = sa.Table(
 )
 
 # Large instructions and tool lists, which agents repeat on every turn. The digest covers the project too.
-# It is not unique: two workers may each add a copy at the same moment, which is harmless.
+# The digest is not unique: two workers may each add a copy at the same moment, which is harmless.
 blobs = sa.Table(
     "blobs",
     metadata,
@@ -143,16 +143,16 @@ calls = sa.Table(
     sa.Column("output_seen", sa.Integer, nullable=False),
     sa.Column("items_cut", sa.Integer, nullable=False),
     sa.Column("offered_tools", sa.Boolean, nullable=False),
-    sa.Column("tallied", sa.Boolean, nullable=False, server_default=sa.false()),  # it is in `daily_usage`
+    sa.Column("tallied", sa.Boolean, key="in_totals", nullable=False, server_default=sa.false()),  # of `daily_usage`
     sqlite_with_rowid=False,
 )
-is_untallied = ~calls.c.tallied
-_partial_index("calls_untallied", calls.c.started_at, where=is_untallied)
+is_not_in_totals = ~calls.c.in_totals
+_partial_index("calls_untallied", calls.c.started_at, where=is_not_in_totals)
 
 daily_usage = sa.Table(
     "daily_usage",
     metadata,
-    sa.Column("day", sa.BigInteger, primary_key=True, autoincrement=False),  # its first second, in UTC
+    sa.Column("day", sa.BigInteger, primary_key=True, autoincrement=False),  # the day's first second, in UTC
     sa.Column("project", Name, primary_key=True),
     sa.Column("model", Name, primary_key=True),
     sa.Column("calls", sa.BigInteger, nullable=False),
@@ -184,3 +184,8 @@ access_log = sa.Table(
     sa.Column("target", sa.Text, nullable=False),
     sa.Column("count", sa.BigInteger),
 )
+
+
+def is_row(table: sa.Table) -> sa.ColumnElement[bool]:
+    """Picks one turn or thread, by the parameters `of_project` and `with_id`."""
+    return (table.c.project == sa.bindparam("of_project")) & (table.c.id == sa.bindparam("with_id"))

@@ -5,26 +5,26 @@ import asyncio
 import pytest
 
 from app.protocol.items import Message, Text
-from app.store import finding, importing, indexing
-from app.store.opening import open_database
-from app.store.records import Filters, StoredTurn, Thread
-from app.store.terms import Search, Term
-from app.store.text_index import text_index
-from app.store.upkeep import Upkeep
+from app.store.audit import importing
+from app.store.db.connect import open_database
+from app.store.maintenance import Backlog
+from app.store.records import Filters, StoredTurn, Thread, WholeThread
+from app.store.search import indexing, queries
+from app.store.search.terms import Search, Term
+from app.store.search.text_index import text_index
 
 
 def threads(count):
-    """Many are made in the same millisecond and end in the same digits, so they want the same place."""
+    """Many are made in the same millisecond and end in the same digits, so they want the same doc id."""
     ids = [f"resp_{n % 60:011x}0000{n:09x}{0:08x}" for n in range(count)]
     said = [Message("user", [Text("hello")])]
     return [
-        importing.WholeThread(Thread("p", id_, 0, 0), [StoredTurn("p", id_, id_, None, "added", 0, input=said)])
-        for id_ in ids
+        WholeThread(Thread("p", id_, 0, 0), [StoredTurn("p", id_, id_, None, "added", 0, input=said)]) for id_ in ids
     ]
 
 
 async def matches(database):
-    return len(await database.read(finding.every_match, Search.of(Filters(), [Term("hello")])))
+    return len(await database.read(queries.every_match, Search.of(Filters(), [Term("hello")])))
 
 
 @pytest.mark.on_both_databases
@@ -32,7 +32,7 @@ async def test_workers_share_a_backlog_and_index_each_turn_once(new_database, da
     url = new_database(database_kind).url
     async with open_database(url) as one, open_database(url) as other:
         await one.write(importing.add, threads(600), [])
-        await asyncio.gather(Upkeep(one).catch_up(), Upkeep(other).catch_up())
+        await asyncio.gather(Backlog(one).catch_up(), Backlog(other).catch_up())
 
         assert await matches(one) == 600
 
@@ -49,9 +49,9 @@ async def test_the_index_outlasts_any_number_of_purges(new_database):
 
     async with open_database(new_database("sqlite").url) as database:
         await database.write(importing.add, threads(3), [])
-        await Upkeep(database).catch_up()
+        await Backlog(database).catch_up()
         await database.write(purge_often)
-        await Upkeep(database).catch_up()
+        await Backlog(database).catch_up()
 
         assert await matches(database) == 3
 

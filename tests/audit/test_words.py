@@ -3,8 +3,8 @@ import pytest
 from app.protocol.items import FunctionOutput, Message, Text
 from app.protocol.request import Options
 from app.store.records import StoredTurn
-from app.store.terms import Term, read_query, terms_of, texts_of
-from app.store.words import words_of
+from app.store.search.terms import Term, read_query, terms_of, texts_of
+from app.store.search.words import words_of
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import httpx
 import openai
 import pytest
 
-from app.store.database import Outage
-from app.store.opening import open_database
+from app.store.db.connect import open_database
+from app.store.db.database import Outage
 from tests.support.databases import PostgresServer, postgres_programs
 from tests.support.talk import MODEL, say
 from tests.support.waiting import eventually
@@ -69,7 +69,7 @@ def test_a_hung_server_holds_up_neither_the_health_check_nor_a_stop(server, own_
 
 
 async def test_a_migration_waits_longer_than_a_statement_may(server, monkeypatch):
-    monkeypatch.setattr("app.store.postgres.STATEMENT_SECONDS", 0.2)
+    monkeypatch.setattr("app.store.db.postgres.STATEMENT_SECONDS", 0.2)
 
     def take_long(connection):
         connection.exec_driver_sql("SELECT pg_sleep(0.5)")

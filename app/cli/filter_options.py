@@ -1,0 +1,45 @@
+"""The filter options that the audit commands share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from app.errors import SetupError
+
+if TYPE_CHECKING:
+    from app.store.records import Filters
+
+Project = Annotated[str | None, typer.Option(help="One project; by default, all.")]
+Model = Annotated[str | None, typer.Option(help="A model's id.")]
+Status = Annotated[Literal["completed", "incomplete", "failed", "cancelled"] | None, typer.Option()]
+User = Annotated[str | None, typer.Option(help="The `user` that the app sent.")]
+Metadata = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Repeat it for more.")]
+Since = Annotated[str | None, typer.Option(metavar="DATE", help="An ISO date or time; in UTC unless it has an offset.")]
+Until = Annotated[str | None, typer.Option(metavar="DATE", help="A date includes that day.")]
+
+
+def filters_of(
+    project: str | None,
+    model: str | None,
+    since: str | None,
+    until: str | None,
+    status: str | None = None,
+    user: str | None = None,
+    metadata: list[str] | None = None,
+) -> Filters:
+    from app.audit.times import read_time
+    from app.store.records import Filters
+
+    if not all("=" in pair for pair in metadata or ()):
+        raise SetupError("--metadata takes NAME=VALUE.")
+    return Filters(
+        project=project,
+        model=model,
+        status=status,
+        user=user,
+        metadata=dict(pair.split("=", 1) for pair in metadata or ()),
+        since=read_time(since, "--since"),
+        until=read_time(until, "--until", is_end=True),
+    )

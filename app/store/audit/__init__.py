@@ -1,0 +1,1 @@
+"""The bulk work of an audit: thread summaries, exports and imports."""

@@ -1,0 +1,111 @@
+"""Reads out each thread and then its turns, in short pages. One long read would keep erased text in SQLite's log."""
+
+from collections import deque
+from collections.abc import AsyncIterator
+
+import sqlalchemy as sa
+
+from app.protocol.items import ApprovalRequest
+from app.store.db.database import Database
+from app.store.db.sql_arrays import has_key, is_among
+from app.store.records import EventRun, Filters, Record, StoredTurn, Thread, UnstoredCall
+from app.store.schema import approvals, calls, events, threads, turns
+from app.store.search import queries
+from app.store.search.terms import Search
+from app.store.turns import stored_turns
+from app.store.turns.threads import THREADS, as_threads, projects
+
+PAGE_ROWS = 1000
+_MATCHING_THREADS_AT_ONCE = 200
+
+CallKey = tuple[str, int]
+Pages = AsyncIterator[list[Record]]
+
+
+async def everything(database: Database, project: str | None) -> Pages:
+    for name in [project] if project else await database.read(projects):
+        last_id = ""
+        while threads := await database.read(_threads_after, name, last_id):
+            last_id = threads[-1].id
+            async for page in with_turns(database, threads):
+                yield page
+        position: CallKey | None = ("", 0)
+        while position:
+            calls, position = await database.read(_unstored_calls_after, name, position)
+            yield [*calls]
+
+
+async def matching(database: Database, filters: Filters) -> Pages:
+    search, before = Search.of(filters), None
+    running = await database.read(queries.unindexed_threads, search)  # read first: they may be indexed meanwhile
+    async for page in with_turns(database, running):
+        yield page
+    given = {thread.id for thread in running}
+    while True:
+        found = await database.read(queries.matching_threads, search, before, _MATCHING_THREADS_AT_ONCE)
+        async for page in with_turns(database, [thread for thread in found.entries if thread.id not in given]):
+            yield page
+        if found.next_cursor is None:
+            return
+        before = int(found.next_cursor)
+
+
+async def with_turns(database: Database, threads: list[Thread]) -> Pages:
+    waiting = deque(sorted(threads, key=lambda thread: thread.id))
+    thread_ids, position = [thread.id for thread in waiting], ("", "")
+    while turns := await database.read(_turns_after, thread_ids, position):
+        position = (turns[-1].thread_id, turns[-1].id)
+        page: list[Record] = []
+        for turn in turns:
+            while waiting and waiting[0].id <= turn.thread_id:
+                page.append(waiting.popleft())
+            page.append(turn)
+        yield page
+    yield [*waiting]
+
+
+def _threads_after(connection: sa.Connection, project: str, thread_id: str) -> list[Thread]:
+    query = THREADS.where(threads.c.project == project, threads.c.id > thread_id).order_by(threads.c.id)
+    return as_threads(connection, connection.execute(query.limit(PAGE_ROWS // 2)).all())
+
+
+def _turns_after(connection: sa.Connection, thread_ids: list[str], after: tuple[str, str]) -> list[StoredTurn]:
+    """The next turns of these threads, in order of thread and id."""
+    order = turns.c["thread_id", "id"]
+    unread = [thread_id for thread_id in thread_ids if thread_id >= after[0]]
+    query = stored_turns.KEYS_AND_SIZES.where(is_among(turns.c.thread_id, unread), sa.tuple_(*order) > after)
+    rows = stored_turns.one_batch(connection.execute(query.order_by(*order).limit(PAGE_ROWS)).all())
+    found = stored_turns.load(connection, has_key(turns.c.id, [(row.project, row.id) for row in rows]), with_blobs=True)
+    _add_events(connection, found)
+    _add_used_approvals(connection, found)
+    return sorted(found, key=lambda turn: turn.thread_id)
+
+
+def _unstored_calls_after(
+    connection: sa.Connection, project: str, after: CallKey
+) -> tuple[list[UnstoredCall], CallKey | None]:
+    """From the next page of calls, those that stored no turn; and the key at which the page ends, None for the last."""
+    order = calls.c["reply_id", "number"]
+    unread = (calls.c.project == project) & (sa.tuple_(*order) > after)
+    end = connection.execute(sa.select(*order).where(unread).order_by(*order).offset(PAGE_ROWS * 5).limit(1)).first()
+    turn = sa.select(turns.c.id).where(turns.c.project == calls.c.project, turns.c.id == calls.c.reply_id)
+    query = sa.select(*stored_turns.CALL_COLUMNS).where(unread, turn.scalar_subquery().is_(None)).order_by(*order)
+    rows = connection.execute(query.where(sa.tuple_(*order) <= tuple(end)) if end else query)
+    found = [UnstoredCall(project, row.reply_id, stored_turns.call_of(row)) for row in rows]
+    return found, (end.reply_id, end.number) if end else None
+
+
+def _add_events(connection: sa.Connection, found: list[StoredTurn]) -> None:
+    if in_background := {turn.id: turn for turn in found if turn.options and turn.options.background}:
+        query = events.select().where(is_among(events.c.turn_id, in_background)).order_by(events.c.next_number)
+        for row in connection.execute(query):
+            frames = row.frames.strip(b"\0").decode()  # zeros if one of the turn's items was erased
+            in_background[row.turn_id].events.append(EventRun(row.next_number, frames))
+
+
+def _add_used_approvals(connection: sa.Connection, found: list[StoredTurn]) -> None:
+    if asked_in := {item.id: turn for turn in found for item in turn.output if type(item) is ApprovalRequest}:
+        keys = [(turn.project, request_id) for request_id, turn in asked_in.items()]
+        used = approvals.select().where(has_key(approvals.c.request_id, keys))
+        for row in connection.execute(used.order_by(approvals.c.request_id)):
+            asked_in[row.request_id].used_approvals.append(row.request_id)

@@ -1,0 +1,1 @@
+"""Connects to SQLite or PostgreSQL, and holds the SQL helpers that differ between them."""

@@ -1,0 +1,80 @@
+"""Opens the database that a URL names and brings its schema up to date."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from app.errors import SetupError, StoreError
+from app.store.db.database import Database, reason, take_lock
+from app.store.db.sqlite import Sqlite
+
+_URL_FORMS = "SMRITI_DATABASE_URL must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME."
+_FILE_OPTIONS = ("sslrootcert", "sslcert", "sslkey")
+
+# The wheel carries the migrations in `app/store`; a source checkout has them at its top.
+_PACKAGED = Path(__file__).parents[1] / "migrations"
+MIGRATIONS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "migrations"
+
+
+@asynccontextmanager
+async def open_database(url: str) -> AsyncIterator[Database]:
+    database = _database_at(url)
+    try:
+        try:
+            await database.migrate(lambda connection: _migrate(database, connection))
+        except StoreError as error:
+            why = reason(error.__cause__ or error)
+            raise SetupError(f"Cannot open the database {database.description}: {why}") from None
+        yield database
+    finally:
+        await database.close()
+
+
+def _database_at(text: str) -> Database:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise SetupError(_URL_FORMS) from None
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return _postgres_at(url)
+    if url.get_backend_name() != "sqlite" or not url.database or url.database == ":memory:":
+        raise SetupError(_URL_FORMS)
+    try:
+        return Sqlite(Path(url.database).expanduser().absolute())
+    except OSError as error:
+        raise SetupError(f"Cannot create the database {url.database}: {error.strerror}.") from None
+    except RuntimeError:
+        raise SetupError(f"Cannot create the database {url.database}: there is no such user.") from None
+
+
+def _postgres_at(url: sa.URL) -> Database:
+    if "@" in (url.host or ""):  # the host would be the end of the password, and errors show the host
+        raise SetupError("SMRITI_DATABASE_URL has an @ in its password. Write that as %40.")
+    if not 0 <= (url.port or 0) < 2**16:
+        raise SetupError("SMRITI_DATABASE_URL has a port that is out of range.")
+    for name in _FILE_OPTIONS:
+        if isinstance(file := url.query.get(name), str) and file != "system" and not Path(file).is_file():
+            raise SetupError(f"SMRITI_DATABASE_URL: the {name} {file} is not a file.")
+    from app.store.db.postgres import Postgres  # slow to import, and most runs do without it
+
+    return Postgres(url)
+
+
+def _migrate(database: Database, connection: sa.Connection) -> None:
+    take_lock(connection, b"smriti")
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+    current = MigrationContext.configure(connection).get_current_revision()
+    if current is not None and current not in known:
+        raise SetupError(
+            f"The database {database.description} has schema {current}, which this version of Smriti does not know. "
+            "A newer Smriti, or another program, wrote it. Upgrade Smriti, or name another database."
+        )
+    command.upgrade(config, "head")

@@ -1,0 +1,49 @@
+"""Sends the statements of every call straight to the driver: SQLAlchemy takes longer over them than SQLite does.
+
+Parameters are not processed, so these statements can hold no list parameters and no bound values of their own.
+"""
+
+import collections
+import functools
+import operator
+import sqlite3
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from app.store.db.database import AnyRow, Row
+
+
+def run_for_each(connection: sa.Connection, statement: sa.Insert | sa.Update, rows: list[Row]) -> None:
+    if rows:
+        sql, values_of = _compiled(statement, connection.dialect, tuple(rows[0]))
+        run = driver.executemany if (driver := _sqlite_driver(connection)) else connection.exec_driver_sql
+        run(sql, list(map(values_of, rows)))
+
+
+def fetch(connection: sa.Connection, query: sa.Select[Any], values: Row) -> Sequence[AnyRow]:
+    if not (driver := _sqlite_driver(connection)):
+        return connection.execute(query, values).all()
+    sql, values_of = _compiled(query, connection.dialect, None)
+    return list(map(_row_maker(query), driver.execute(sql, values_of(values))))
+
+
+def _sqlite_driver(connection: sa.Connection) -> sqlite3.Connection | None:
+    driver = connection.connection.driver_connection
+    return driver if isinstance(driver, sqlite3.Connection) else None
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(
+    statement: sa.Insert | sa.Update | sa.Select[Any], dialect: sa.Dialect, names: tuple[str, ...] | None
+) -> tuple[str, Callable[[Row], tuple[Any, ...]]]:
+    compiled = statement.compile(dialect=dialect, column_keys=names)
+    assert isinstance(compiled, SQLCompiler)
+    return compiled.string, operator.itemgetter(*compiled.positiontup or ())
+
+
+@functools.cache
+def _row_maker(query: sa.Select[Any]) -> Callable[[Any], Any]:
+    return collections.namedtuple("Row", query.selected_columns.keys())._make  # type: ignore[attr-defined,no-any-return]

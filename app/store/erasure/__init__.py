@@ -1,0 +1,1 @@
+"""Erases content on request or by age, and gives the space back."""

@@ -1,0 +1,149 @@
+"""Erases content. An erased turn leaves a stub, so that its parent and children stay linked."""
+
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+from app.store.db.sql_arrays import is_among, is_in_project
+from app.store.payloads import by_turn, row_without_item
+from app.store.schema import blobs, calls, contents, events, is_row, threads, turns
+from app.store.search.indexing import unindex
+from app.store.turns.status import change_status
+
+_THREADS_AT_ONCE = 100
+_TURNS_AT_ONCE = 500  # erased turns are loaded, to take their words out of the index
+
+PAYLOAD_COLUMNS = {contents: ("options", "input", "output", "outcome"), blobs: ("body",), events: ("frames",)}
+
+
+class Erased(NamedTuple):
+    turns: int = 0
+    thread_ids: frozenset[str] = frozenset()
+
+
+class _Scrubbed(FunctionElement[bytes]):
+    """What replaces an erased column."""
+
+    inherit_cache = True
+
+
+@compiles(_Scrubbed, "sqlite")
+def _zeros_of_the_same_length(element: _Scrubbed, compiler: SQLCompiler, **options: Any) -> str:
+    """SQLite then overwrites the row in place; a row of another size could move, or move its neighbours."""
+    return f"zeroblob(length({compiler.process(element.clauses, **options)}))"
+
+
+@compiles(_Scrubbed, "postgresql")
+def _nothing(element: _Scrubbed, compiler: SQLCompiler, **options: Any) -> str:
+    return "''::bytea"
+
+
+def _scrub(table: sa.Table, *names: str) -> sa.Update:
+    return table.update().values({name: _Scrubbed(table.c[name]) for name in names})
+
+
+def scrub_contents(connection: sa.Connection, turn_ids: list[str]) -> None:
+    for table in (contents, events):
+        connection.execute(_scrub(table, *PAYLOAD_COLUMNS[table]).where(is_among(table.c.turn_id, turn_ids)))
+
+
+def erase_turns(connection: sa.Connection, project: str, turn_ids: list[str]) -> Erased:
+    return _erase_where(connection, project, is_in_project(turns.c.id, project, turn_ids))
+
+
+def erase_response(connection: sa.Connection, project: str, response_id: str) -> Erased:
+    is_it = (turns.c.project == project) & (turns.c.id == response_id) & (turns.c.status != "added")
+    return _erase_where(connection, project, is_it)
+
+
+def erase_threads(connection: sa.Connection, project: str, thread_ids: list[str]) -> Erased:
+    these = is_in_project(threads.c.id, project, thread_ids)
+    own_ids = list(connection.scalars(sa.select(threads.c.id).where(these)))
+    their_turns = is_among(turns.c.thread_id, own_ids)
+    erased = _erase_where(connection, project, their_turns)
+    connection.execute(threads.update().where(these).values(erased=True))
+    late = _erase_where(connection, project, their_turns)  # turns added before the threads were marked erased
+    scrub_contents(connection, own_ids)
+    return Erased(erased.turns + late.turns, frozenset(own_ids))
+
+
+def idle_threads(connection: sa.Connection, project: str, before: int) -> list[str]:
+    """Live threads that were last active before that time, as many as one transaction should erase."""
+    query = sa.select(threads.c.id).where(
+        threads.c.project == project, ~threads.c.erased, threads.c.last_active_at < before
+    )
+    return list(connection.scalars(query.order_by(threads.c.last_active_at).limit(_THREADS_AT_ONCE)))
+
+
+def count_live(connection: sa.Connection, project: str, thread_id: str | None) -> tuple[int, int]:
+    """How many turns and threads erasing a thread, or else the whole project, would touch."""
+    live_turns = sa.select(sa.func.count()).where(
+        turns.c.status != "erased", turns.c.thread_id == thread_id if thread_id else turns.c.project == project
+    )
+    live_threads = sa.select(sa.func.count()).where(
+        ~threads.c.erased, threads.c.project == project, threads.c.id == thread_id if thread_id else sa.true()
+    )
+    return connection.execute(live_turns).scalar_one(), connection.execute(live_threads).scalar_one()
+
+
+def live_turns_by_thread(connection: sa.Connection, thread_ids: list[str]) -> dict[str, int]:
+    query = sa.select(turns.c.thread_id, sa.func.count()).where(turns.c.status != "erased").group_by(turns.c.thread_id)
+    return dict(connection.execute(query.where(is_among(turns.c.thread_id, thread_ids))).all())
+
+
+def erase_item(connection: sa.Connection, project: str, turn_id: str, item_id: str) -> Erased:
+    """Payload rows are never resized, so the turn's rows are erased and the turn is written again without the item."""
+    live = turns.select().where(turns.c.project == project, turns.c.id == turn_id, turns.c.status != "erased")
+    if (turn := connection.execute(live.with_for_update()).first()) is None:
+        return Erased()
+    query = sa.select(contents, contents.c.turn_id.label("id")).where(contents.c.turn_id == turn_id)
+    [rows] = by_turn(connection.execute(query).all())
+    _forget_payloads(connection, project, [turn_id])
+    connection.execute(contents.insert(), row_without_item(rows, item_id))
+    _count_erasure(connection, project, {turn.thread_id})
+    return Erased(1, frozenset({turn.thread_id}))
+
+
+def _erase_where(connection: sa.Connection, project: str, which: sa.ColumnElement[bool]) -> Erased:
+    """`which` must keep to the project's turns."""
+    live = turns.select().where(which, turns.c.status != "erased")
+    stub = {"lease_until": None, "instructions_blob": None, "tools_blob": None}
+    found = connection.execute(live.order_by(turns.c.id).with_for_update()).all()
+    for start in range(0, len(found), _TURNS_AT_ONCE):
+        batch = found[start : start + _TURNS_AT_ONCE]
+        ids = [turn.id for turn in batch]
+        _forget_payloads(connection, project, ids)
+        connection.execute(change_status("erased").where(is_in_project(turns.c.id, project, ids)).values(stub))
+        _erase_unused_blobs(
+            connection, list({d for turn in batch for d in (turn.instructions_blob, turn.tools_blob) if d})
+        )
+    thread_ids = {turn.thread_id for turn in found}
+    _count_erasure(connection, project, thread_ids)
+    return Erased(len(found), frozenset(thread_ids))
+
+
+def _forget_payloads(connection: sa.Connection, project: str, turn_ids: list[str]) -> None:
+    unindex(connection, project, turn_ids)
+    scrub_contents(connection, turn_ids)
+    connection.execute(calls.update().where(is_in_project(calls.c.reply_id, project, turn_ids)).values(body_hash=None))
+
+
+def _count_erasure(connection: sa.Connection, project: str, thread_ids: set[str]) -> None:
+    if thread_ids:
+        statement = threads.update().where(is_row(threads)).values(erasures=threads.c.erasures + 1)
+        connection.execute(
+            statement, [{"of_project": project, "with_id": thread_id} for thread_id in sorted(thread_ids)]
+        )
+
+
+def _erase_unused_blobs(connection: sa.Connection, digests: list[bytes]) -> None:
+    if not digests:
+        return
+    # Lock first and look for turns that use them afterwards, so that a turn being saved right now is seen.
+    lock = sa.select(blobs.c.sequence).where(blobs.c.digest.in_(digests)).order_by(blobs.c.sequence).with_for_update()
+    locked = connection.scalars(lock).all()
+    unused = [~sa.exists().where(user == blobs.c.digest) for user in (turns.c.instructions_blob, turns.c.tools_blob)]
+    connection.execute(_scrub(blobs, "digest", "body").where(blobs.c.sequence.in_(locked), *unused))

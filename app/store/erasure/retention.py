@@ -1,0 +1,75 @@
+"""Expires whole threads by their last activity, and gives back the space of the zeros that erasure leaves in SQLite."""
+
+import time
+from collections.abc import Callable
+
+import sqlalchemy as sa
+
+from app.store import access_log
+from app.store.db.database import Database
+from app.store.erasure import erase
+from app.store.turns.threads import projects_with_threads
+
+DaysKept = Callable[[str], int | None]
+"""Gives the days for which a project keeps its threads. None keeps them for ever."""
+
+# Writers wait while the file is rewritten, so a larger file is left to the operator.
+LARGEST_COMPACTED_BYTES = 256 * 2**20
+
+_DAY_SECONDS = 86_400
+
+
+class Retention:
+    def __init__(self, database: Database, days_kept: DaysKept) -> None:
+        self._database, self._days_kept = database, days_kept
+        self._has_expired_any = False
+
+    async def expire_some(self) -> bool:
+        """True if any thread expired, as more may be waiting."""
+        if await self._database.write(self._expire):
+            self._has_expired_any = True
+            return True
+        if self._has_expired_any:
+            self._has_expired_any = False
+            if await self._is_worth_compacting():
+                await compact(self._database)
+        return False
+
+    def _expire(self, connection: sa.Connection) -> bool:
+        for project in projects_with_threads(connection):
+            if (days := self._days_kept(project)) is not None:
+                idle = erase.idle_threads(connection, project, int(time.time()) - days * _DAY_SECONDS)
+                if idle:
+                    erased = erase.erase_threads(connection, project, idle)
+                    access_log.record(connection, "retention", "expire", project, f"idle for {days} days", erased.turns)
+                    return True
+        return False
+
+    async def _is_worth_compacting(self) -> bool:
+        size = self._database.file_bytes()
+        return 0 < size <= LARGEST_COMPACTED_BYTES and await self._database.read(_zeroed_bytes) > size / 10
+
+
+async def compact(database: Database) -> None:
+    """Shrinking rows leaves stale copies of their neighbours, out of erasure's reach. VACUUM then drops those."""
+    await database.write(_empty_zeroed_rows)
+    await database.vacuum()
+    await database.checkpoint()
+
+
+def _zeroed_bytes(connection: sa.Connection) -> int:
+    return sum(
+        connection.scalar(sa.select(sa.func.sum(sa.func.length(table.c[name]))).where(_is_zeroed(table.c[name]))) or 0
+        for table, names in erase.PAYLOAD_COLUMNS.items()
+        for name in names
+    )
+
+
+def _empty_zeroed_rows(connection: sa.Connection) -> None:
+    for table, names in erase.PAYLOAD_COLUMNS.items():
+        is_erased = sa.or_(*(_is_zeroed(table.c[name]) for name in names))
+        connection.execute(table.update().where(is_erased).values(dict.fromkeys(names, b"")))
+
+
+def _is_zeroed(payload: sa.ColumnElement[bytes]) -> sa.ColumnElement[bool]:
+    return sa.func.substr(payload, 1, 1) == b"\0"

@@ -1,0 +1,83 @@
+"""Keeps the search index in step with the turns.
+
+The index knows a turn by its doc id, a number that sorts by time. A turn gets one in the transaction that indexes it,
+so the turns without one are the queue: a crash loses nothing, and the row's lock keeps workers and erasures apart.
+"""
+
+import sqlalchemy as sa
+
+from app.store.db.database import take_lock
+from app.store.db.driver_sql import run_for_each
+from app.store.db.sql_arrays import has_key, is_among, is_in_project
+from app.store.schema import is_row, is_unindexed, turns
+from app.store.search.terms import terms_of
+from app.store.search.text_index import text_index
+from app.store.turns import stored_turns
+
+BATCH_TURNS = 500  # on SQLite, replies wait while a batch is written
+
+_DOC_IDS_A_MILLISECOND = 32  # few, since the index stores the gaps between doc ids
+_LAST_DOC_ID = 2**62
+
+IS_READY = is_unindexed & turns.c.lease_until.is_(None)
+_NEXT = stored_turns.KEYS_AND_SIZES.where(IS_READY).with_for_update(skip_locked=True, of=turns)
+_SET_DOC_IDS = turns.update().where(is_row(turns))
+
+
+def index_some(connection: sa.Connection, limit: int = BATCH_TURNS) -> bool:
+    """True if more turns may be waiting."""
+    if not (waiting := connection.execute(_NEXT.order_by(turns.c.created_at).limit(limit)).all()):
+        return False
+    keys = [(row.project, row.id) for row in stored_turns.one_batch(waiting)]
+    batch = stored_turns.load(connection, has_key(turns.c.id, keys))
+    terms = {turn.id: terms_of(turn) for turn in batch}
+    take_lock(connection, b"places")  # or two workers could choose the same doc id
+    doc_ids = _free_doc_ids(connection, list(terms))
+    run_for_each(
+        connection,
+        _SET_DOC_IDS,
+        [{"of_project": turn.project, "with_id": turn.id, "doc_id": doc_ids[turn.id]} for turn in batch],
+    )
+    text_index(connection).add(connection, {doc_id: terms[turn_id] for turn_id, doc_id in doc_ids.items()})
+    return len(waiting) == limit or len(keys) < len(waiting)
+
+
+def unindex(connection: sa.Connection, project: str, turn_ids: list[str]) -> None:
+    """The turns must be locked, and not yet changed. A turn that is not then erased will be indexed again."""
+    indexed = is_in_project(turns.c.id, project, turn_ids) & turns.c.doc_id.is_not(None)
+    doc_ids = dict(connection.execute(sa.select(turns.c.id, turns.c.doc_id).where(indexed)).all())
+    if doc_ids:
+        entries = {doc_ids[turn.id]: terms_of(turn) for turn in stored_turns.load(connection, indexed)}
+        text_index(connection).remove(connection, entries)
+        connection.execute(turns.update().where(indexed).values(doc_id=None))
+
+
+def purge_some(connection: sa.Connection) -> bool:
+    index = text_index(connection)
+    if index.clear_if_worn_out(connection):
+        connection.execute(turns.update().where(turns.c.doc_id.is_not(None)).values(doc_id=None))
+    return index.purge_some(connection)
+
+
+def doc_ids_between(since: int | None, until: int | None) -> range:
+    def first_of(second: int) -> int:
+        return min(max(second * 1000 * _DOC_IDS_A_MILLISECOND, 0), _LAST_DOC_ID)
+
+    return range(first_of(since or 0), _LAST_DOC_ID if until is None else first_of(until))
+
+
+def _free_doc_ids(connection: sa.Connection, turn_ids: list[str]) -> dict[str, int]:
+    """A doc id is the millisecond in the turn's id, then some of its random digits, or else the next that is free."""
+    wanted = {
+        turn_id: int(turn_id[-32:-21], 16) * _DOC_IDS_A_MILLISECOND + int(turn_id[-8:], 16) % _DOC_IDS_A_MILLISECOND
+        for turn_id in turn_ids
+    }
+    holders: dict[int, str] = {}
+    while wanted:
+        taken = set(connection.scalars(sa.select(turns.c.doc_id).where(is_among(turns.c.doc_id, wanted.values()))))
+        wanted = {
+            turn_id: doc_id + 1
+            for turn_id, doc_id in wanted.items()
+            if doc_id in taken or holders.setdefault(doc_id, turn_id) != turn_id
+        }
+    return {turn_id: doc_id for doc_id, turn_id in holders.items()}

@@ -1,0 +1,1 @@
+"""Saves and loads turns, and the threads and conversations that they belong to."""

@@ -1,0 +1,76 @@
+"""Reads stored responses. Each read is one statement, so it never sees half of a change."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec import structs
+
+from app.protocol.response import Failure, Response
+from app.protocol.status import RUNNING
+from app.store.payloads import Rows, by_turn, decode_instructions, decode_tools, options_of, outcome_of, output_of
+from app.store.schema import blobs, contents, turns
+
+_WORKER_DIED = Failure("server_error", "server_error", "The gateway stopped before this response was finished.")
+
+_LIVE_TURNS = turns.select().where(
+    turns.c.project == sa.bindparam("project"), turns.c.status != "erased", turns.c.status != "added"
+)
+
+
+def _with_contents(chosen_turns: sa.Select[Any]) -> sa.Select[Any]:
+    chosen = chosen_turns.subquery()
+
+    def blob(digest: sa.ColumnElement[bytes]) -> sa.ScalarSelect[bytes]:
+        return sa.select(blobs.c.body).where(blobs.c.digest == digest).limit(1).scalar_subquery()
+
+    return sa.select(
+        *chosen.c["id", "status", "created_at"],
+        *contents.c["sequence", "options", "output", "outcome"],
+        blob(chosen.c.instructions_blob).label("instructions"),
+        blob(chosen.c.tools_blob).label("tools"),
+    ).join_from(chosen, contents, contents.c.turn_id == chosen.c.id)
+
+
+_CURSOR, _LIMIT = sa.bindparam("cursor", type_=sa.Text), sa.bindparam("limit", type_=sa.Integer)
+_ONE = _with_contents(_LIVE_TURNS.where(turns.c.id == sa.bindparam("id")))
+_IS_RESPONSE = turns.c.id > "resp_"  # recorded chat completions are turns too, and their ids sort lower
+_OLDER = _with_contents(_LIVE_TURNS.where(_IS_RESPONSE, turns.c.id < _CURSOR).order_by(turns.c.id.desc()).limit(_LIMIT))
+_NEWER = _with_contents(_LIVE_TURNS.where(turns.c.id > _CURSOR).order_by(turns.c.id).limit(_LIMIT))
+_PAST_EVERY_ID = "resp_g"
+
+
+def one(connection: sa.Connection, project: str, response_id: str) -> Response | None:
+    return next(iter(_responses(connection.execute(_ONE, {"project": project, "id": response_id}).all())), None)
+
+
+def older(connection: sa.Connection, project: str, cursor: str | None, limit: int) -> list[Response]:
+    """The responses just before `cursor` in time, nearest first."""
+    values = {"project": project, "cursor": cursor or _PAST_EVERY_ID, "limit": limit}
+    return _responses(connection.execute(_OLDER, values).all())[::-1]
+
+
+def newer(connection: sa.Connection, project: str, cursor: str, limit: int) -> list[Response]:
+    """The responses just after `cursor` in time, nearest first."""
+    return _responses(connection.execute(_NEWER, {"project": project, "cursor": cursor, "limit": limit}).all())
+
+
+def _responses(rows: Sequence[sa.Row[Any]]) -> list[Response]:
+    return [_response(group) for group in by_turn(rows)]
+
+
+def _response(rows: Rows) -> Response:
+    first = rows[0]
+    options, outcome = options_of(rows), outcome_of(rows)
+    if first.instructions:
+        options.instructions = decode_instructions(first.instructions)
+    if first.tools:
+        options.tools = decode_tools(first.tools)
+    if first.status == "failed" and outcome.error is None:
+        outcome.error = _WORKER_DIED
+    output = output_of(rows)
+    if first.status not in RUNNING:  # the worker may have died before it finished its items
+        output = [
+            structs.replace(item, status="incomplete") if item.status == "in_progress" else item for item in output
+        ]
+    return Response(first.id, first.created_at, options, first.status, output, outcome)

@@ -1,0 +1,1 @@
+"""A record of each upstream request, and the daily totals of those records."""
