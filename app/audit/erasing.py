@@ -1,17 +1,13 @@
 """Erasure by response, thread, user or project. Large ones go in short transactions, so that calls carry on."""
 
 from collections import Counter
-from collections.abc import Callable
 
 from msgspec import structs
 
-from app.audit.results import Erasure, Selection
+from app.audit.results import Erasure, Progress, Selection
 from app.errors import InvalidRequest, NotFound
 from app.protocol.usage import Caller
 from app.store.audit_store import AuditStore
-
-Progress = Callable[[int], None]
-"""Is called with the number of turns done since it was last called."""
 
 _TURNS_AT_ONCE = 200
 
@@ -20,8 +16,8 @@ class ErasureRequest:
     def __init__(
         self, store: AuditStore, auditor: Caller, project: str | None, dry_run: bool, progress: Progress
     ) -> None:
-        self._store = store
-        self._auditor, self._project, self._dry_run, self._progress = auditor, project, dry_run, progress
+        self._store, self._auditor, self._project = store, auditor, project
+        self._dry_run, self._progress = dry_run, progress
 
     async def erase(self, selection: Selection) -> Erasure:
         match selection:
@@ -49,26 +45,24 @@ class ErasureRequest:
         thread = await self._store.thread(self._project, any_id)
         if not thread:
             raise NotFound("No stored thread has that id.")
-        counts = await self._store.count_live(thread.project, thread.id)
+        live_turns = await self._store.live_turns_by_thread([thread.id])
         if not self._dry_run:
             await self._store.erase_thread(self._auditor_in(thread.project), thread.id)
-        return Erasure(*counts, self._dry_run)
+        return Erasure(live_turns.total(), 0 if thread.erased else 1, self._dry_run)
 
     async def _user(self, user: str) -> Erasure:
         """Erases only the turns that name the user: others may have branched from the same thread."""
         found = await self._store.turns_of_user(self._project, user)
         own = Counter(thread_id for _, thread_id, _ in found)
-        others = Counter(await self._store.live_turns_by_thread(list(own))) - own
+        others = await self._store.live_turns_by_thread(list(own)) - own
         remaining = sorted(thread_id for thread_id in own if others[thread_id] or thread_id.startswith("conv_"))
         if not self._dry_run:
             for project in sorted({project for project, _, _ in found}):
-                await self._turns(project, sorted(turn_id for owner, _, turn_id in found if owner == project))
+                turn_ids = sorted(turn_id for owner, _, turn_id in found if owner == project)
+                for start in range(0, len(turn_ids), _TURNS_AT_ONCE):
+                    batch = turn_ids[start : start + _TURNS_AT_ONCE]
+                    self._progress(await self._store.erase_turns(self._auditor_in(project), "a user's turns", batch))
         return Erasure(len(found), len(own), self._dry_run, others.total(), remaining)
-
-    async def _turns(self, project: str, turn_ids: list[str]) -> None:
-        for start in range(0, len(turn_ids), _TURNS_AT_ONCE):
-            batch = turn_ids[start : start + _TURNS_AT_ONCE]
-            self._progress(await self._store.erase_turns(self._auditor_in(project), "a user's turns", batch))
 
     async def _whole_project(self, project: str) -> Erasure:
         counts = await self._store.count_live(project)

@@ -1,20 +1,22 @@
-"""The forms of an export. Only JSONL holds everything, and can be imported."""
+"""The formats of an export. Only JSONL holds everything, and can be imported."""
 
 import codecs
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
 
-from app.audit.plain_text import inert, moment, passages_of, passages_of_turn
+from app.audit.plain_text import passages_of, passages_of_turn
+from app.audit.printable import escape_controls, iso_time
 from app.audit.results import ExportFormat
 from app.protocol.codec import encode
 from app.protocol.items import Item
 from app.protocol.usage import Usage
-from app.store.records import Record, StoredTurn, Thread, user_of
+from app.store.records import Record, StoredTurn, Thread, UnstoredCall, user_of
 
 _CSV_COLUMNS = (
     *("project", "thread_id", "id", "parent_id", "created_at", "status", "model", "user", "metadata"),
@@ -32,13 +34,10 @@ class Closing(msgspec.Struct, tag="end", forbid_unknown_fields=True):
     calls: int = 0
 
     def count(self, records: list[Record]) -> None:
-        for record in records:
-            if isinstance(record, Thread):
-                self.threads += 1
-            elif isinstance(record, StoredTurn):
-                self.turns += 1
-            else:
-                self.calls += 1
+        kinds = Counter(map(type, records))
+        self.threads += kinds[Thread]
+        self.turns += kinds[StoredTurn]
+        self.calls += kinds[UnstoredCall]
 
     def __str__(self) -> str:
         return f"{self.threads:,} threads, {self.turns:,} turns and {self.calls:,} unstored calls"
@@ -62,7 +61,7 @@ def _csv_row(turn: StoredTurn) -> list[object]:
     texts = [options.model, user_of(turn) or "", encode(options.metadata).decode()] if options else ["", "", ""]
     texts += [_dialogue(turn.input), _dialogue(turn.output), error.message if error else ""]
     return [
-        *(turn.project, turn.thread_id, turn.id, turn.parent_id, moment(turn.created_at), turn.status),
+        *(turn.project, turn.thread_id, turn.id, turn.parent_id, iso_time(turn.created_at), turn.status),
         *map(_cell, texts),
         *msgspec.structs.astuple(sum((call.usage for call in turn.calls), Usage())),
         f"{sum(call.cost_inr or 0 for call in turn.calls):.6f}",
@@ -75,7 +74,7 @@ def _dialogue(items: list[Item]) -> str:
 
 def _cell(text: str) -> str:
     """An apostrophe keeps a spreadsheet from running the cell as a formula."""
-    return "'" * bool(_FORMULA.match(text)) + inert(text)
+    return "'" * bool(_FORMULA.match(text)) + escape_controls(text)
 
 
 def _csv_lines(rows: Iterable[Iterable[object]]) -> bytes:
@@ -95,9 +94,8 @@ def _markdown_blocks(record: Record) -> Iterator[str]:
             yield _fenced(encode(record.metadata).decode())
     elif isinstance(record, StoredTurn):
         yield f"## `{record.id}`"
-        yield f"{moment(record.created_at)}, {record.status}" + (
-            f", after `{record.parent_id}`" * bool(record.parent_id)
-        )
+        parent = f", after `{record.parent_id}`" if record.parent_id else ""
+        yield f"{iso_time(record.created_at)}, {record.status}{parent}"
         for speaker, text in passages_of_turn(record):
             yield f"**{speaker}**"
             yield _fenced(text)
@@ -106,7 +104,7 @@ def _markdown_blocks(record: Record) -> Iterator[str]:
 def _fenced(text: str) -> str:
     """Puts the text in a fence that it cannot close, so that a viewer loads no image and runs no HTML from it."""
     fence = "`" + max(_BACKTICKS.findall(text), key=len, default="``")
-    return f"{fence}text\n{inert(text)}\n{fence}"
+    return f"{fence}text\n{escape_controls(text)}\n{fence}"
 
 
 FORMATS: dict[ExportFormat, Format] = {

@@ -1,12 +1,13 @@
 """Reads a JSONL export back. The whole file is checked before any of it is written."""
 
 import graphlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO
 
 import msgspec
 
 from app.audit.formats import Closing
+from app.audit.results import Progress
 from app.errors import SetupError
 from app.protocol.codec import decode
 from app.store.audit_store import AuditStore
@@ -14,6 +15,7 @@ from app.store.records import Imported, Record, StoredCall, StoredTurn, Thread, 
 
 BATCH_BYTES = 2**20
 
+_NOT_JSON = "expected a JSON object in UTF-8, as `smriti export` writes"
 _RECORD = msgspec.json.Decoder(Record | Closing)
 
 
@@ -22,42 +24,41 @@ class _BadLine(SetupError):
         super().__init__(f"Line {number}: {problem}. Nothing was imported.")
 
 
-def check(file: IO[bytes], progress: Callable[[int], None]) -> None:
-    """`progress` is called with the number of bytes read so far."""
-    for _ in _batches(file):
-        progress(file.tell())
+def check(file: IO[bytes], progress: Progress) -> None:
+    for _ in _batches(file, progress):
+        pass
 
 
-async def load(store: AuditStore, file: IO[bytes], actor: str, progress: Callable[[int], None]) -> Imported:
+async def load(store: AuditStore, file: IO[bytes], actor: str, progress: Progress) -> Imported:
     """A thread is written whole or not at all, so an import that was interrupted can just be run again."""
     counts = Imported()
     try:
-        for batch in _batches(file):
+        for batch in _batches(file, progress):
             threads = [unit for unit in batch if isinstance(unit, WholeThread)]
             unstored = [unit for unit in batch if isinstance(unit, UnstoredCall)]
             counts += await store.import_batch(threads, unstored, actor)
-            progress(file.tell())
     finally:
         if counts.added:
             await store.log(actor, "import", None, "jsonl", counts.added)
     return counts
 
 
-def _batches(file: IO[bytes]) -> Iterator[list[WholeThread | UnstoredCall]]:
+def _batches(file: IO[bytes], progress: Progress) -> Iterator[list[WholeThread | UnstoredCall]]:
     file.seek(0)
     batch, batch_start = [], 0
-    for unit in _units(file):
+    for unit in _threads_and_calls(file):
         batch.append(unit)
         if file.tell() - batch_start > BATCH_BYTES:
             yield batch
+            progress(file.tell() - batch_start)
             batch, batch_start = [], file.tell()
     yield batch
 
 
-def _units(file: IO[bytes]) -> Iterator[WholeThread | UnstoredCall]:
+def _threads_and_calls(file: IO[bytes]) -> Iterator[WholeThread | UnstoredCall]:
     current: WholeThread | None = None
     lines: dict[str, int] = {}
-    for number, record in _counted(file):
+    for number, record in _counted_records(file):
         if isinstance(record, StoredTurn):
             if current is None or (record.project, record.thread_id) != (current.thread.project, current.thread.id):
                 raise _BadLine(number, f"a turn must follow the line of its thread, {record.thread_id}")
@@ -74,8 +75,8 @@ def _units(file: IO[bytes]) -> Iterator[WholeThread | UnstoredCall]:
         yield _checked_links(current, lines)
 
 
-def _counted(file: IO[bytes]) -> Iterator[tuple[int, Record | Closing]]:
-    """Checks that each export in the file has its closing line, and all that the line counts."""
+def _counted_records(file: IO[bytes]) -> Iterator[tuple[int, Record | Closing]]:
+    """Checks that each export in the file ends with a closing line whose counts are right."""
     seen, number, record = Closing(), 0, None
     for number, record in _records(file):
         if not isinstance(record, Closing):
@@ -97,9 +98,7 @@ def _records(file: IO[bytes]) -> Iterator[tuple[int, Record | Closing]]:
             except msgspec.ValidationError as error:
                 raise _BadLine(number, error) from None
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                raise _BadLine(
-                    number, f"expected a JSON object in UTF-8, as `smriti export` writes ({error})"
-                ) from None
+                raise _BadLine(number, f"{_NOT_JSON} ({error})") from None
             if problem := _problem_of(record):
                 raise _BadLine(number, problem)
             yield number, record

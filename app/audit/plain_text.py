@@ -1,7 +1,5 @@
 """Stored items as plain text, for CSV, Markdown and the terminal."""
 
-import re
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from app.protocol.items import (
@@ -17,9 +15,6 @@ from app.protocol.items import (
     ToolRun,
 )
 from app.store.records import StoredTurn
-
-# Control characters other than tab and newline, and those that reverse the text around them.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class Passage(NamedTuple):
@@ -52,20 +47,6 @@ def passages_of(item: Item) -> list[Passage]:
         case Reference():
             return [Passage("reference", item.id)]
     return [Passage("tools", f"{item.server_label}: {', '.join(str(tool.get('name')) for tool in item.tools)}")]
-
-
-def inert(text: str) -> str:
-    """Escapes the characters that a terminal would act on."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
-
-
-def inert_json(text: str) -> str:
-    """Like `inert`, but with JSON's own escapes, so that the JSON keeps its meaning."""
-    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
-def moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _text(parts: list[Part]) -> str:

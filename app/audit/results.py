@@ -1,5 +1,6 @@
 """What the audit service gives, beside the records of `app.store.records`. All text in it is untrusted."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from app.protocol.status import TurnStatus
 from app.store.records import StoredTurn, Thread
 
 ExportFormat = Literal["jsonl", "csv", "markdown"]
+Progress = Callable[[int], None]  # is called with the turns or bytes done since it was last called
 
 
 class ThreadSummary(Struct):

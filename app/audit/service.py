@@ -1,4 +1,4 @@
-"""What an auditor can do. A foreign id and a missing one get the same answer, and every look at content is logged."""
+"""What an auditor can do. Another project's id is treated as missing, and every read of content is logged."""
 
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from msgspec import structs
 
 from app.audit import upstream_request
-from app.audit.erasing import ErasureRequest, Progress
+from app.audit.erasing import ErasureRequest
 from app.audit.formats import FORMATS, Closing
-from app.audit.results import Erasure, ExportFormat, Hit, Selection, SentRequest, ThreadSummary, Transcript
+from app.audit.results import Erasure, ExportFormat, Hit, Progress, Selection, SentRequest, ThreadSummary, Transcript
 from app.audit.summaries import hit_of, summary_of, title_of
 from app.errors import Forbidden, NotFound
 from app.protocol.codec import invalid
@@ -22,10 +22,6 @@ PAGE_SIZE = 25
 STATUSES = ("completed", "incomplete", "failed", "cancelled")
 
 _NUMBER = r"([0-9]{1,18})"
-
-
-def _no_progress(count: int) -> None:
-    pass
 
 
 class Audit:
@@ -45,10 +41,10 @@ class Audit:
     ) -> Page[ThreadSummary]:
         """The threads that have a turn which passes the filters, the most recently active first."""
         filters = _scoped(auditor, filters)
-        if filters.narrow_a_project:
-            page = await self._store.matching_threads(Search.of(filters), _number(cursor), limit)
+        if filters.has_more_than_project:
+            page = await self._store.matching_threads(Search.of(filters), _number_cursor(cursor), limit)
         else:
-            page = await self._store.recent_threads(filters.project, _activity(cursor), limit)
+            page = await self._store.recent_threads(filters.project, _activity_cursor(cursor), limit)
         found = await self._store.thread_stats({thread.id for thread in page.entries})
         await self._store.log(auditor.key_id, "list", filters.project, _names_of(filters), len(page.entries))
         return Page([summary_of(thread, found[thread.id]) for thread in page.entries], page.next_cursor)
@@ -60,7 +56,7 @@ class Audit:
         filters, words = _scoped(auditor, filters), read_query(query)
         if query.strip() and not words:  # only punctuation, which no turn is found by
             return Page([])
-        page = await self._store.matching_turns(Search.of(filters, words), _number(cursor), limit)
+        page = await self._store.matching_turns(Search.of(filters, words), _number_cursor(cursor), limit)
         found = await self._store.thread_stats({turn.thread_id for turn in page.entries})
         await self._store.log(auditor.key_id, "search", filters.project, _names_of(filters), len(page.entries))
         return Page([hit_of(turn, found[turn.thread_id], words) for turn in page.entries], page.next_cursor)
@@ -89,7 +85,7 @@ class Audit:
         return [] if "\0" in (filters.model or "") else await self._store.usage(filters)
 
     async def erase(
-        self, auditor: Caller, selection: Selection, *, dry_run: bool, progress: Progress = _no_progress
+        self, auditor: Caller, selection: Selection, *, dry_run: bool, progress: Progress = lambda _: None
     ) -> Erasure:
         """Raises NotFound for an unknown response or thread."""
         project = _scope(auditor, selection.project)
@@ -102,14 +98,14 @@ class Audit:
         form: ExportFormat,
         filters: Filters,
         thread_id: str | None = None,
-        progress: Progress = _no_progress,
+        progress: Progress = lambda _: None,
     ) -> AsyncIterator[bytes]:
         """Whole threads, in pieces: one, or all that `threads` would list. Errors come before the first piece."""
         filters = _scoped(auditor, filters)
         project, target, thread = filters.project, _names_of(filters), None
         if thread_id is not None:
             _refuse_empty({"thread": thread_id})
-            if filters.narrow_a_project:
+            if filters.has_more_than_project:
                 raise invalid("thread", f"a thread is exported whole, and cannot also be filtered {target}")
             thread = await self._thread(auditor, thread_id, project)
             project, target = thread.project, thread.id
@@ -130,7 +126,7 @@ class Audit:
         self, auditor: Caller, project: str | None = None, cursor: str | None = None, limit: int = PAGE_SIZE
     ) -> Page[Access]:
         """Newest first."""
-        page = await self._store.access_log(_scope(auditor, project), _number(cursor), limit)
+        page = await self._store.access_log(_scope(auditor, project), _number_cursor(cursor), limit)
         if auditor.role != "admin":  # a count over every project would reveal other projects' activity
             page.entries = [entry if entry.project else structs.replace(entry, count=None) for entry in page.entries]
         return page
@@ -172,18 +168,18 @@ def _names_of(filters: Filters) -> str:
     return f"by {', '.join(names)}" if names else "all"
 
 
-def _number(cursor: str | None) -> int | None:
-    return int(_parts(cursor, _NUMBER)[1]) if cursor else None
+def _number_cursor(cursor: str | None) -> int | None:
+    return int(_parse_cursor(cursor, _NUMBER)[1]) if cursor else None
 
 
-def _activity(cursor: str | None) -> tuple[int, str] | None:
+def _activity_cursor(cursor: str | None) -> tuple[int, str] | None:
     if not cursor:
         return None
-    parts = _parts(cursor, rf"{_NUMBER}\.({STORED_ID})")
+    parts = _parse_cursor(cursor, rf"{_NUMBER}\.({STORED_ID})")
     return int(parts[1]), parts[2]
 
 
-def _parts(cursor: str, pattern: str) -> re.Match[str]:
+def _parse_cursor(cursor: str, pattern: str) -> re.Match[str]:
     if parts := re.fullmatch(pattern, cursor):
         return parts
     raise invalid("cursor", "expected the `next_cursor` of the page before, with the same filters")

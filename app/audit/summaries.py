@@ -1,4 +1,4 @@
-"""Titles and snippets: the little of a thread or a turn that a list shows."""
+"""Titles and snippets: what a list shows of a thread or a turn."""
 
 import re
 from collections.abc import Iterable

@@ -3,18 +3,11 @@
 from __future__ import annotations
 
 import sys
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.support import (
-    note,
-    operator,
-    progress_bars,
-    purge_erased_text,
-    with_services,
-)
+from app.cli.support import note, operator, progress_bar, purge_erased_text, with_services
 from app.errors import SetupError
 
 if TYPE_CHECKING:
@@ -48,11 +41,8 @@ def erase(
         typer.confirm("This cannot be undone. Erase?", abort=True, err=True)
 
     async def carry_out(services: Services) -> Erasure:
-        with progress_bars() as bars:
-            task = bars.add_task("Turns erased", total=None)
-            erased = await services.audit.erase(
-                operator(), selection, dry_run=False, progress=partial(bars.advance, task)
-            )
+        with progress_bar("Turns erased") as advance:
+            erased = await services.audit.erase(operator(), selection, dry_run=False, progress=advance)
         await purge_erased_text(services)
         return erased
 

@@ -13,8 +13,9 @@ from typing import IO, TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from app.audit.printable import escape_controls_in_json
 from app.cli.filter_options import Metadata, Model, Project, Since, Status, Until, User, filters_of
-from app.cli.support import catch_up_index, note, operator, progress_bars, purge_erased_text, with_services
+from app.cli.support import catch_up_index, note, operator, progress_bar, purge_erased_text, with_services
 from app.errors import SetupError
 
 if TYPE_CHECKING:
@@ -37,17 +38,13 @@ def export(
     until: Until = None,
 ) -> None:
     """Write out whole threads. With filters, those that have a turn which passes them."""
-    from app.audit.plain_text import inert_json
-
     filters = filters_of(project, model, since, until, status, user, metadata)
 
     async def write(services: Services) -> None:
-        with _destination(output) as file, progress_bars(shown=not file.isatty()) as bars:
-            task = bars.add_task("Turns exported", total=None)
-            async for piece in services.audit.export(
-                operator(), form, filters, thread, lambda done: bars.advance(task, done)
-            ):
-                file.write(inert_json(piece.decode()).encode() if form == "jsonl" and file.isatty() else piece)
+        with _destination(output) as file, progress_bar("Turns exported", shown=not file.isatty()) as advance:
+            is_json_on_terminal = form == "jsonl" and file.isatty()  # the other formats are escaped already
+            async for piece in services.audit.export(operator(), form, filters, thread, advance):
+                file.write(escape_controls_in_json(piece.decode()).encode() if is_json_on_terminal else piece)
 
     with_services(write)
 
@@ -59,13 +56,12 @@ def import_(
     from app.audit import importing
 
     async def load(services: Services) -> Imported:
-        with _rereadable(file) as source, progress_bars() as bars:
+        with _rereadable(file) as source:
             size = source.seek(0, os.SEEK_END)
-            checking, writing = bars.add_task("Bytes checked", total=size), bars.add_task("Bytes written", total=size)
-            importing.check(source, lambda done: bars.update(checking, completed=done))
-            imported = await importing.load(
-                services.store.audit, source, operator().key_id, lambda done: bars.update(writing, completed=done)
-            )
+            with progress_bar("Bytes checked", size) as advance:
+                importing.check(source, advance)
+            with progress_bar("Bytes written", size) as advance:
+                imported = await importing.load(services.store.audit, source, operator().key_id, advance)
         await catch_up_index(services)
         if imported.erased:
             await purge_erased_text(services)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from app.audit.printable import escape_controls, escape_controls_in_json, iso_time
 from app.cli.filter_options import Metadata, Model, Project, Since, Status, Until, User, filters_of
 from app.cli.support import catch_up_index, note, operator, print_table, with_services
 
@@ -33,8 +34,6 @@ def search(
     limit: Limit = 20,
 ) -> None:
     """Find responses by their messages, tool arguments and results. The newest come first."""
-    from app.audit.plain_text import inert, moment
-
     filters = filters_of(project, model, since, until, status, user, metadata)
 
     async def find(services: Services) -> Page[Hit]:
@@ -43,8 +42,8 @@ def search(
 
     page = with_services(find)
     for hit in page.entries:
-        snippet = "".join(typer.style(inert(span.text), bold=span.is_match) for span in hit.snippet)
-        typer.echo(f"{hit.turn_id}  {moment(hit.created_at)}  {hit.project}  {hit.status}\n  {hit.source}: {snippet}")
+        snippet = "".join(typer.style(escape_controls(span.text), bold=span.is_match) for span in hit.snippet)
+        typer.echo(f"{hit.turn_id}  {iso_time(hit.created_at)}  {hit.project}  {hit.status}\n  {hit.source}: {snippet}")
     if page.next_cursor or not page.entries:
         note("There are more. Raise --limit, or narrow the search." if page.entries else "Nothing matches.")
 
@@ -86,11 +85,9 @@ def usage(
 
 def log(project: Project = None, limit: Limit = 50) -> None:
     """Show who read, searched, exported or erased what. Changes of keys are there too. The newest come first."""
-    from app.audit.plain_text import moment
-
     entries = with_services(lambda services: services.audit.access_log(operator(), project, limit=limit)).entries
     rows: list[tuple[str, ...]] = [
-        (moment(e.at), e.actor, e.action, e.project or "(all)", e.target, "" if e.count is None else str(e.count))
+        (iso_time(e.at), e.actor, e.action, e.project or "(all)", e.target, "" if e.count is None else str(e.count))
         for e in entries
     ]
     print_table(("TIME", "WHO", "ACTION", "PROJECT", "WHAT", "COUNT"), rows, text_columns=5)
@@ -99,24 +96,22 @@ def log(project: Project = None, limit: Limit = 50) -> None:
 def _show_request(turn_id: str, number: int) -> None:
     import msgspec
 
-    from app.audit.plain_text import inert, inert_json
-
     sent = with_services(lambda services: services.audit.sent_request(operator(), turn_id, number))
     if sent.body is not None:
-        typer.echo(inert_json(msgspec.json.format(msgspec.json.encode(sent.body)).decode()))
-    note(inert(sent.explanation))
+        typer.echo(escape_controls_in_json(msgspec.json.format(msgspec.json.encode(sent.body)).decode()))
+    note(escape_controls(sent.explanation))
     raise typer.Exit(0 if sent.verdict == "verified" else 1)
 
 
 def _show_turn(turn: StoredTurn) -> None:
-    from app.audit.plain_text import inert, moment, passages_of_turn
+    from app.audit.plain_text import passages_of_turn
 
     parent = f"  after {turn.parent_id}" if turn.parent_id else ""
-    typer.secho(f"\n{turn.id}  {moment(turn.created_at)}  {turn.status}{parent}", bold=True)
+    typer.secho(f"\n{turn.id}  {iso_time(turn.created_at)}  {turn.status}{parent}", bold=True)
     for speaker, text in passages_of_turn(turn):  # indented, so that stored text cannot pass for a heading
-        typer.echo(f"  {speaker}:\n{textwrap.indent(inert(text), '    ')}")
+        typer.echo(f"  {speaker}:\n{textwrap.indent(escape_controls(text), '    ')}")
     for call in turn.calls:
-        typer.secho(f"  {inert(_call_line(call))}", dim=True)
+        typer.secho(f"  {escape_controls(_call_line(call))}", dim=True)
 
 
 def _call_line(call: StoredCall) -> str:

@@ -1,8 +1,9 @@
-"""What the commands share."""
+"""What the commands share: printing, and opening the services."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import getpass
 from collections.abc import Awaitable, Callable, Iterator
@@ -10,9 +11,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
+from app.audit.printable import escape_controls
 
+if TYPE_CHECKING:
     from app.protocol.usage import Caller
     from app.services import Services
     from app.store.database import Database
@@ -30,18 +31,16 @@ def print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]], *, text_
     from rich.console import Console
     from rich.table import Column, Table
 
-    from app.audit.plain_text import inert
-
     columns = (Column(name, justify="left" if n < text_columns else "right") for n, name in enumerate(headings))
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*map(inert, row))
+        table.add_row(*map(escape_controls, row))
     Console(markup=False, emoji=False, highlight=False, width=200).print(table)
 
 
 @contextlib.contextmanager
-def progress_bars(*, shown: bool = True) -> Iterator[Progress]:
-    """The bars are drawn on standard error, and only if that is a terminal."""
+def progress_bar(label: str, total: int | None = None, *, shown: bool = True) -> Iterator[Callable[[int], None]]:
+    """Gives a function that advances the bar. The bar is drawn on standard error, and only if that is a terminal."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
@@ -49,7 +48,7 @@ def progress_bars(*, shown: bool = True) -> Iterator[Progress]:
     columns = ("{task.description}", BarColumn(), "{task.completed:,.0f}", TimeElapsedColumn())
     is_hidden = not (shown and console.is_terminal)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=is_hidden) as bars:
-        yield bars
+        yield functools.partial(bars.advance, bars.add_task(label, total=total))
 
 
 def operator() -> Caller:
@@ -72,10 +71,10 @@ def with_services(work: Callable[[Services], Awaitable[T]]) -> T:
 
     async def run() -> T:
         async with open_services(Settings.load()) as services:
-            gc.freeze()  # or a long export spends a quarter of its time walking what start-up built
+            gc.freeze()  # or a long export spends a quarter of its time in the garbage collector
             return await work(services)
 
-    logging.getLogger("app").addHandler(logging.NullHandler())  # a logged error is raised too, and printed then
+    logging.getLogger("app").addHandler(logging.NullHandler())  # or an error is printed twice: logged, then raised
     return asyncio.run(run())
 
 
@@ -94,14 +93,12 @@ def with_database(work: Callable[[Database], Awaitable[T]]) -> T:
 
 async def catch_up_index(services: Services) -> None:
     """Indexes the newest turns, since no server may be running to do it."""
-    with progress_bars() as bars:
-        task = bars.add_task("Indexing batches", total=None)
-        await services.store.audit.catch_up(lambda: bars.advance(task))
+    with progress_bar("Indexing batches") as advance:
+        await services.store.audit.catch_up(lambda: advance(1))
 
 
 async def purge_erased_text(services: Services) -> None:
-    with progress_bars() as bars:
-        bars.add_task("Purging the search index", total=None)
+    with progress_bar("Purging the search index"):
         is_purged = await services.store.audit.purge()
     if not is_purged:
         note("Another program is reading the database, so its log still holds the text. Run `smriti compact` later.")

@@ -1,14 +1,14 @@
 """The facade through which audits use the store. It checks no permissions. A project of None is every project."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from app.protocol.response import Chain
 from app.protocol.usage import Caller
 from app.store import access_log
-from app.store.audit import exporting, importing, thread_summaries
+from app.store.audit import exporting, importing, reading
 from app.store.db.database import Database
 from app.store.erasure import erase, retention
-from app.store.erasure.eraser import Eraser
 from app.store.maintenance import Backlog
 from app.store.records import (
     Access,
@@ -26,7 +26,7 @@ from app.store.records import (
 )
 from app.store.search import queries
 from app.store.search.terms import Search
-from app.store.turns import references, stored_turns, threads
+from app.store.turns import references
 from app.store.turns.chains import Chains
 from app.store.usage import daily_totals
 
@@ -35,17 +35,17 @@ _END_OF_TIME = 2**62
 
 
 class AuditStore:
-    def __init__(self, database: Database, chains: Chains, eraser: Eraser, backlog: Backlog) -> None:
+    def __init__(self, database: Database, chains: Chains, eraser: erase.Eraser, backlog: Backlog) -> None:
         self._database, self._chains, self._eraser, self._backlog = database, chains, eraser, backlog
 
     async def projects(self) -> list[str]:
-        return await self._database.read(threads.projects)
+        return await self._database.read(reading.projects)
 
     async def thread(self, project: str | None, any_id: str) -> Thread | None:
-        return await self._database.read(threads.one, project, any_id)
+        return await self._database.read(reading.thread, project, any_id)
 
     async def recent_threads(self, project: str | None, before: tuple[int, str] | None, limit: int) -> Page[Thread]:
-        return await self._database.read(threads.recently_active, project, before, limit)
+        return await self._database.read(reading.recent_threads, project, before, limit)
 
     async def matching_threads(self, search: Search, before: int | None, limit: int) -> Page[Thread]:
         return await self._database.read(queries.matching_threads, search, before, limit)
@@ -54,13 +54,13 @@ class AuditStore:
         return await self._database.read(queries.matching_turns, search, before, limit)
 
     async def thread_stats(self, thread_ids: set[str]) -> dict[str, ThreadStats]:
-        return await self._database.read(thread_summaries.stats_by_thread, thread_ids)
+        return await self._database.read(reading.stats_by_thread, thread_ids)
 
     async def turn(self, project: str | None, turn_id: str) -> StoredTurn | None:
-        return await self._database.read(stored_turns.one, project, turn_id)
+        return await self._database.read(reading.turn, project, turn_id)
 
     async def turns_of(self, thread: Thread) -> list[StoredTurn]:
-        return await self._database.read(stored_turns.of_thread, thread.id)
+        return await self._database.read(reading.turns_of_thread, thread.id)
 
     async def chain(self, turn: StoredTurn) -> Chain | None:
         return await self._chains.load(turn.project, turn.id)
@@ -81,7 +81,7 @@ class AuditStore:
         """The pages of that thread, or else of every thread with a turn that passes the filters."""
         if thread:
             return exporting.with_turns(self._database, [thread])
-        if not filters.narrow_a_project:
+        if not filters.has_more_than_project:
             return exporting.everything(self._database, filters.project)
         await self.catch_up()
         return exporting.matching(self._database, filters)
@@ -90,13 +90,14 @@ class AuditStore:
         return await self._database.write(importing.add, batch, unstored, actor)
 
     async def turns_of_user(self, project: str | None, user: str) -> set[tuple[str, str, str]]:
+        """The project, thread id and id of each turn that names the user."""
         await self.catch_up()
         return await self._database.read(queries.turns_of_user, project, user)
 
-    async def count_live(self, project: str, thread_id: str | None = None) -> tuple[int, int]:
-        return await self._database.read(erase.count_live, project, thread_id)
+    async def count_live(self, project: str) -> tuple[int, int]:
+        return await self._database.read(erase.count_live, project)
 
-    async def live_turns_by_thread(self, thread_ids: list[str]) -> dict[str, int]:
+    async def live_turns_by_thread(self, thread_ids: list[str]) -> Counter[str]:
         return await self._database.read(erase.live_turns_by_thread, thread_ids)
 
     async def erase_turns(self, caller: Caller, target: str, turn_ids: list[str]) -> int:

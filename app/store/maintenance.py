@@ -24,7 +24,7 @@ PURGE_SECONDS = 1
 RETENTION_SECONDS = 600
 IDLE_SECONDS = 1
 CLOSE_SECONDS = 10
-# A purge rewrites the whole index, so a large index is purged less often.
+# A purge rewrites the whole index, so the next one waits this many times as long as the last one took.
 REST_FACTOR = 20
 LONGEST_REST_SECONDS = 300
 
@@ -32,7 +32,7 @@ _IS_BEHIND = sa.select(sa.exists().where(indexing.IS_READY) | sa.exists().where(
 _NEEDS_PURGE = sa.select(sa.exists().select_from(purges))
 
 Job = Callable[[], Awaitable[bool | None]]
-"""Gives True to be run again at once."""
+"""Returns True if it has more to do, and is then run again at once."""
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Backlog:
         self._purging_seconds = self._purge_due = 0.0
 
     async def index_some(self, limit: int = indexing.BATCH_TURNS) -> bool:
-        if not await self._holds(_IS_BEHIND):
+        if not await self._has_work(_IS_BEHIND):
             return False
         has_more = await self._database.write(_index_and_total, limit)
         self.last_indexed_at = time.monotonic()
@@ -61,20 +61,21 @@ class Backlog:
 
     async def purge_some(self) -> bool:
         started = time.monotonic()
-        if started < self._purge_due or not await self._holds(_NEEDS_PURGE):
+        if started < self._purge_due or not await self._has_work(_NEEDS_PURGE):
             return False
         has_more = await self._database.write(indexing.purge_some)
         self._purging_seconds += time.monotonic() - started
         if not has_more:
             self._purge_due = time.monotonic() + min(self._purging_seconds * REST_FACTOR, LONGEST_REST_SECONDS)
             self._purging_seconds = 0
+            self._database.is_checkpoint_due = True
         return has_more
 
     async def purge(self) -> None:
-        while await self._holds(_NEEDS_PURGE):
+        while await self._has_work(_NEEDS_PURGE):
             await self._database.write(indexing.purge_some)
 
-    async def _holds(self, question: sa.Select[bool]) -> bool:
+    async def _has_work(self, question: sa.Select[bool]) -> bool:
         """Looks for work with a read, so that an idle gateway takes no write lock."""
         return bool(await self._database.look_up(lambda connection: connection.scalar(question)))
 
@@ -87,12 +88,7 @@ class Maintenance:
     def __init__(self, database: Database, writer: BatchWriter, usage: UsageBuffer, backlog: Backlog) -> None:
         self._database, self._writer, self._usage, self._backlog = database, writer, usage, backlog
         self._closing = asyncio.Event()
-        self._leases_due = 0.0
-        self._checkpointed_at = 0.0
-        self._is_checkpoint_due = True  # the last run may have died just after an erasure
-
-    def schedule_checkpoint(self) -> None:
-        self._is_checkpoint_due = True
+        self._leases_due = self._checkpointed_at = 0.0
 
     @contextlib.asynccontextmanager
     async def running(self, days_kept: DaysKept) -> AsyncIterator[None]:
@@ -108,8 +104,8 @@ class Maintenance:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._repeat(self._tick, TICK_SECONDS))
             group.create_task(self._repeat(self._backlog.index_some, INDEX_SECONDS))
-            group.create_task(self._repeat(self._then_checkpoint(self._backlog.purge_some), PURGE_SECONDS))
-            group.create_task(self._repeat(self._then_checkpoint(retention.expire_some), RETENTION_SECONDS))
+            group.create_task(self._repeat(self._backlog.purge_some, PURGE_SECONDS))
+            group.create_task(self._repeat(retention.expire_some, RETENTION_SECONDS))
         await self._writer.wait_until_idle()
         await self._tick()  # once more, now that no more writes can come
 
@@ -119,20 +115,6 @@ class Maintenance:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(seconds):
                         await self._closing.wait()
-
-    def _then_checkpoint(self, job: Job) -> Job:
-        """Wraps a job that erases in steps, to checkpoint after its last step: the log holds what it overwrote."""
-        was_busy: bool | None = False
-
-        async def run() -> bool | None:
-            nonlocal was_busy
-            is_busy = await job()
-            if was_busy and not is_busy:
-                self.schedule_checkpoint()
-            was_busy = is_busy
-            return is_busy
-
-        return run
 
     async def _tick(self) -> None:
         for job in (self._usage.flush, self._renew_leases, self._checkpoint):
@@ -144,12 +126,13 @@ class Maintenance:
             await self._database.write(renew_and_expire_leases, list(self._writer.running))
 
     async def _checkpoint(self) -> None:
-        """Empties the log after an erasure, as it holds the old text, and when writes pause, to give back space."""
+        """Empties SQLite's log after an erasure, to drop the old text, and when writes pause, to give back space."""
         has_grown = self._checkpointed_at < max(self._writer.last_submitted_at, self._backlog.last_indexed_at)
-        if self._is_checkpoint_due or (has_grown and self._writer.last_submitted_at < time.monotonic() - IDLE_SECONDS):
-            self._is_checkpoint_due, self._checkpointed_at = False, time.monotonic()
+        is_idle = self._writer.last_submitted_at < time.monotonic() - IDLE_SECONDS
+        if self._database.is_checkpoint_due or (has_grown and is_idle):
+            self._database.is_checkpoint_due, self._checkpointed_at = False, time.monotonic()
             if not await self._database.checkpoint():
-                self._is_checkpoint_due = True
+                self._database.is_checkpoint_due = True
 
 
 async def _attempt(job: Job) -> bool | None:

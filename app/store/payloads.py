@@ -6,6 +6,7 @@ A payload is JSON. One that was erased is zeros on SQLite, and empty on PostgreS
 import hashlib
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 from msgspec import structs
@@ -21,15 +22,12 @@ SMALLEST_BLOB = 512
 
 Rows = list[AnyRow]
 """One turn's rows of `contents`, in order of writing."""
-Blobs = dict[bytes, bytes]
-"""Bodies, by digest."""
+Blobs = dict[bytes, bytes]  # bodies, by digest
 
 _ITEMS = msgspec.json.Decoder(list[Item])
 _OPTIONS = msgspec.json.Decoder(Options)
 _OUTCOME = msgspec.json.Decoder(Outcome)
-
-decode_instructions = msgspec.json.Decoder(str).decode
-decode_tools = msgspec.json.Decoder(list[Tool]).decode
+_BLOB_TYPES: dict[str, Any] = {"instructions": str, "tools": list[Tool]}
 
 
 def result_row(turn_id: str, output: Sequence[Item] = (), outcome: Outcome | None = None) -> Row:
@@ -52,6 +50,14 @@ def split_off_blobs(project: str, options: Options | None) -> tuple[Options | No
             bodies[digest] = body
             options = structs.replace(options, **{name: empty})
     return options, digests, bodies
+
+
+def digests_of(turns: Sequence[AnyRow]) -> list[bytes]:
+    return list({digest for turn in turns for digest in (turn.instructions_blob, turn.tools_blob) if digest})
+
+
+def decode_blob(option: str, body: bytes) -> Any:
+    return msgspec.json.decode(body, type=_BLOB_TYPES[option])
 
 
 def row_without_item(rows: Rows, item_id: str) -> Row:

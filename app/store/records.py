@@ -1,4 +1,4 @@
-"""What the store is asked by an audit, and what it answers. Times are Unix seconds."""
+"""The filters that an audit gives the store, and the records that it gets back. Times are Unix seconds."""
 
 import operator
 import re
@@ -47,14 +47,14 @@ class Filters(Struct, frozen=True, kw_only=True):
     """The first second that is left out."""
 
     @property
-    def narrow_a_project(self) -> bool:
+    def has_more_than_project(self) -> bool:
         return self != Filters(project=self.project)
 
 
 class Page(Struct, Generic[T]):
     entries: list[T]
     next_cursor: str | None = None
-    """Asks for the page after this one. None on the last."""
+    """The cursor of the next page. None on the last page."""
 
 
 class StoredCall(CallRecord, kw_only=True):
@@ -139,9 +139,9 @@ class Imported:
 
     added: int = 0
     skipped: int = 0
-    """Here already, or erased here."""
+    """Already in the database, live or erased."""
     erased: int = 0
-    """Here until now, and erased in the file."""
+    """Erased by this import, since the file has them as erased."""
     running: int = 0
     """Left out, so that a later import can bring them whole."""
     conflicting: int = 0

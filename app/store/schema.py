@@ -1,4 +1,4 @@
-"""The tables. The migrations build them, and a test holds the two in step.
+"""The tables. The migrations build them, and a test checks that both agree.
 
 What people wrote lives only in `contents`, `blobs` and `events`. Their rows are appended, never resized and never
 deleted, so SQLite has no reason to copy them between pages; erasure overwrites them where they lie.
@@ -110,7 +110,7 @@ events = sa.Table(
     sa.Index("events_by_turn", "turn_id", "next_number"),
 )
 
-# Approvals that have been acted on.
+# The approval requests that have been answered, so that none is acted on twice.
 approvals = sa.Table(
     "approvals",
     metadata,
@@ -119,6 +119,7 @@ approvals = sa.Table(
     sqlite_with_rowid=False,
 )
 
+# One row for each upstream request. It holds no content, so it outlives erasure.
 calls = sa.Table(
     "calls",
     metadata,
@@ -143,7 +144,7 @@ calls = sa.Table(
     sa.Column("output_seen", sa.Integer, nullable=False),
     sa.Column("items_cut", sa.Integer, nullable=False),
     sa.Column("offered_tools", sa.Boolean, nullable=False),
-    sa.Column("tallied", sa.Boolean, key="in_totals", nullable=False, server_default=sa.false()),  # of `daily_usage`
+    sa.Column("tallied", sa.Boolean, key="in_totals", nullable=False, server_default=sa.false()),  # see `daily_usage`
     sqlite_with_rowid=False,
 )
 is_not_in_totals = ~calls.c.in_totals
@@ -187,5 +188,9 @@ access_log = sa.Table(
 
 
 def is_row(table: sa.Table) -> sa.ColumnElement[bool]:
-    """Picks one turn or thread, by the parameters `of_project` and `with_id`."""
+    """Picks one turn or thread. The statement is run with the parameters that `row_key` gives."""
     return (table.c.project == sa.bindparam("of_project")) & (table.c.id == sa.bindparam("with_id"))
+
+
+def row_key(project: str, row_id: str) -> dict[str, Any]:
+    return {"of_project": project, "with_id": row_id}

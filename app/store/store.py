@@ -14,18 +14,16 @@ from app.store.audit_store import AuditStore
 from app.store.db.connect import open_database
 from app.store.db.database import Database, Duplicate, Outage
 from app.store.erasure import erase
-from app.store.erasure.eraser import Eraser
 from app.store.erasure.retention import DaysKept
 from app.store.keys import Keys
 from app.store.maintenance import Backlog, Maintenance
 from app.store.turns import background, conversations, references, responses
-from app.store.turns.batch_writer import BatchWriter
+from app.store.turns.batch_writer import BatchWriter, NewTurn
 from app.store.turns.chains import Chains
-from app.store.turns.new_turn import NewTurn
 from app.store.turns.writes import Change
 from app.store.usage.calls import UsageBuffer
 
-__all__ = ["Duplicate", "Store", "open_store"]
+__all__ = ["Duplicate", "NewTurn", "Store", "open_store"]
 
 CHECK_SECONDS = 3
 
@@ -37,7 +35,7 @@ class Store:
         self._database, self._chains, self._writer = database, Chains(database), BatchWriter(database)
         self._usage, backlog = UsageBuffer(database), Backlog(database)
         self._maintenance = Maintenance(database, self._writer, self._usage, backlog)
-        self._eraser = Eraser(database, self._chains, self._maintenance.schedule_checkpoint)
+        self._eraser = erase.Eraser(database, self._chains)
         self.description = database.description
         self.keys = Keys(database)
         self.audit = AuditStore(database, self._chains, self._eraser, backlog)
@@ -83,7 +81,7 @@ class Store:
 
     async def update_conversation(self, project: str, conversation: Conversation) -> bool:
         is_found = await self._database.write(conversations.update, project, conversation)
-        self._maintenance.schedule_checkpoint()
+        self._database.is_checkpoint_due = True  # the old metadata was erased
         return is_found
 
     async def events(self, project: str, response_id: str, first_number: int) -> background.EventBatch:

@@ -1,1 +1,1 @@
-"""The bulk work of an audit: thread summaries, exports and imports."""
+"""Reads whole threads and turns, and exports and imports them."""

@@ -1,4 +1,4 @@
-"""Reads out each thread and then its turns, in short pages. One long read would keep erased text in SQLite's log."""
+"""Exports each thread and then its turns, in short reads. One long read would keep erased text in SQLite's log."""
 
 from collections import deque
 from collections.abc import AsyncIterator
@@ -6,14 +6,14 @@ from collections.abc import AsyncIterator
 import sqlalchemy as sa
 
 from app.protocol.items import ApprovalRequest
+from app.store.audit import reading
 from app.store.db.database import Database
-from app.store.db.sql_arrays import has_key, is_among
+from app.store.db.dialects import has_key, is_among
 from app.store.records import EventRun, Filters, Record, StoredTurn, Thread, UnstoredCall
 from app.store.schema import approvals, calls, events, threads, turns
 from app.store.search import queries
 from app.store.search.terms import Search
-from app.store.turns import stored_turns
-from app.store.turns.threads import THREADS, as_threads, projects
+from app.store.usage.calls import CALL_COLUMNS, call_of
 
 PAGE_ROWS = 1000
 _MATCHING_THREADS_AT_ONCE = 200
@@ -23,7 +23,7 @@ Pages = AsyncIterator[list[Record]]
 
 
 async def everything(database: Database, project: str | None) -> Pages:
-    for name in [project] if project else await database.read(projects):
+    for name in [project] if project else await database.read(reading.projects):
         last_id = ""
         while threads := await database.read(_threads_after, name, last_id):
             last_id = threads[-1].id
@@ -65,17 +65,17 @@ async def with_turns(database: Database, threads: list[Thread]) -> Pages:
 
 
 def _threads_after(connection: sa.Connection, project: str, thread_id: str) -> list[Thread]:
-    query = THREADS.where(threads.c.project == project, threads.c.id > thread_id).order_by(threads.c.id)
-    return as_threads(connection, connection.execute(query.limit(PAGE_ROWS // 2)).all())
+    return reading.load_threads(connection, (threads.c.project == project) & (threads.c.id > thread_id), PAGE_ROWS // 2)
 
 
 def _turns_after(connection: sa.Connection, thread_ids: list[str], after: tuple[str, str]) -> list[StoredTurn]:
     """The next turns of these threads, in order of thread and id."""
     order = turns.c["thread_id", "id"]
     unread = [thread_id for thread_id in thread_ids if thread_id >= after[0]]
-    query = stored_turns.KEYS_AND_SIZES.where(is_among(turns.c.thread_id, unread), sa.tuple_(*order) > after)
-    rows = stored_turns.one_batch(connection.execute(query.order_by(*order).limit(PAGE_ROWS)).all())
-    found = stored_turns.load(connection, has_key(turns.c.id, [(row.project, row.id) for row in rows]), with_blobs=True)
+    query = reading.KEYS_AND_SIZES.where(is_among(turns.c.thread_id, unread), sa.tuple_(*order) > after)
+    rows = reading.one_batch(connection.execute(query.order_by(*order).limit(PAGE_ROWS)).all())
+    keys = [(row.project, row.id) for row in rows]
+    found = reading.load_turns(connection, has_key(turns.c.id, keys), with_blobs=True)
     _add_events(connection, found)
     _add_used_approvals(connection, found)
     return sorted(found, key=lambda turn: turn.thread_id)
@@ -89,9 +89,9 @@ def _unstored_calls_after(
     unread = (calls.c.project == project) & (sa.tuple_(*order) > after)
     end = connection.execute(sa.select(*order).where(unread).order_by(*order).offset(PAGE_ROWS * 5).limit(1)).first()
     turn = sa.select(turns.c.id).where(turns.c.project == calls.c.project, turns.c.id == calls.c.reply_id)
-    query = sa.select(*stored_turns.CALL_COLUMNS).where(unread, turn.scalar_subquery().is_(None)).order_by(*order)
+    query = sa.select(*CALL_COLUMNS).where(unread, turn.scalar_subquery().is_(None)).order_by(*order)
     rows = connection.execute(query.where(sa.tuple_(*order) <= tuple(end)) if end else query)
-    found = [UnstoredCall(project, row.reply_id, stored_turns.call_of(row)) for row in rows]
+    found = [UnstoredCall(project, row.reply_id, call_of(row)) for row in rows]
     return found, (end.reply_id, end.number) if end else None
 
 

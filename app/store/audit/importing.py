@@ -8,17 +8,17 @@ from msgspec import structs
 
 from app.protocol.status import RUNNING
 from app.store import access_log, payloads
-from app.store.db.database import Row, insert_into
-from app.store.db.sql_arrays import is_among
+from app.store.db.database import Row
+from app.store.db.dialects import insert_if_absent, is_among
 from app.store.erasure import erase
-from app.store.records import Imported, StoredCall, StoredTurn, Thread, UnstoredCall, WholeThread
+from app.store.records import Imported, StoredTurn, UnstoredCall, WholeThread
 from app.store.schema import approvals, contents, events, threads, turns
-from app.store.turns.writes import Change, add_blobs
+from app.store.turns.writes import Change, add_payloads
 from app.store.usage.calls import add_calls, call_row
 
 
 def add(connection: sa.Connection, batch: list[WholeThread], unstored: list[UnstoredCall], actor: str = "") -> Imported:
-    """`actor` is who the access log says erased a turn."""
+    """The access log names `actor` for any erasure that the file brings."""
     known = _known_ids(connection, [each for whole in batch for each in whole.ids])
     counts = Imported()
     new: list[WholeThread] = []  # written together, which is far quicker
@@ -36,7 +36,7 @@ def add(connection: sa.Connection, batch: list[WholeThread], unstored: list[Unst
             new = []
             counts += _merge(connection, whole, known, actor)
     _add_whole(connection, new)
-    add_calls(connection, [_call_row(each.project, each.reply_id, each.call) for each in unstored])
+    add_calls(connection, [call_row(each.project, each.reply_id, each.call) for each in unstored])
     return counts
 
 
@@ -60,7 +60,7 @@ def _known_ids(connection: sa.Connection, ids: list[str]) -> set[str]:
 
 
 def _merge(connection: sa.Connection, whole: WholeThread, known: set[str], actor: str) -> Imported:
-    """Gives a thread that is here the turns and erasures that it has gained elsewhere. Adds the new ids to `known`."""
+    """Brings the file's new turns and erasures into a thread that is already stored. Adds the new ids to `known`."""
     thread = whole.thread
     this = (threads.c.project == thread.project) & (threads.c.id == thread.id)
     here = connection.execute(threads.select().where(this)).first()
@@ -80,7 +80,7 @@ def _merge(connection: sa.Connection, whole: WholeThread, known: set[str], actor
 
 
 def _apply_erasures(connection: sa.Connection, whole: WholeThread, held: dict[str, str], actor: str) -> int:
-    """Erases what the file says is erased. A thread that has gone on here keeps its newer turns."""
+    """Erases what the file says is erased. A thread that was continued in this database keeps its newer turns."""
     thread = whole.thread
     gone = [turn.id for turn in whole.turns if turn.status == "erased" and held.get(turn.id, "erased") != "erased"]
     if thread.erased and held.keys() <= whole.ids:
@@ -94,7 +94,7 @@ def _apply_erasures(connection: sa.Connection, whole: WholeThread, held: dict[st
 
 
 def _extend(connection: sa.Connection, this: sa.ColumnElement[bool], whole: WholeThread) -> bool:
-    """Readies a thread for more turns. False if it is erased."""
+    """Updates the head and last activity of a thread that is gaining turns. False if the thread is erased."""
     thread, here = whole.thread, connection.execute(threads.select().where(this).with_for_update()).one()
     if here.erased:
         return False
@@ -106,25 +106,20 @@ def _extend(connection: sa.Connection, this: sa.ColumnElement[bool], whole: Whol
     return True
 
 
-def _add_whole(connection: sa.Connection, new: list[WholeThread]) -> None:
-    if new:
-        _add_threads(connection, [whole.thread for whole in new])
-        _add_turns(connection, [turn for whole in new for turn in whole.turns])
-
-
-def _add_threads(connection: sa.Connection, new: list[Thread]) -> None:
+def _add_whole(connection: sa.Connection, batch: list[WholeThread]) -> None:
+    new = [whole.thread for whole in batch]
     rows = [{name: value for name, value in structs.asdict(each).items() if name != "metadata"} for each in new]
     metadata = [payloads.metadata_row(each.id, each.metadata or {}) for each in new if each.is_conversation]
     _insert(connection, threads.insert(), rows)
     _insert(connection, contents.insert(), metadata)
+    _add_turns(connection, [turn for whole in batch for turn in whole.turns])
 
 
 def _add_turns(connection: sa.Connection, new: list[StoredTurn]) -> None:
     made = [_change(turn) for turn in new]
     _insert(connection, turns.insert(), (change.new_turn for change in made if change.new_turn))
-    _insert(connection, contents.insert(), (change.contents for change in made if change.contents))
-    add_blobs(connection, made)
-    add_calls(connection, [_call_row(turn.project, turn.id, call) for turn in new for call in turn.calls])
+    add_payloads(connection, made)
+    add_calls(connection, [call_row(turn.project, turn.id, call) for turn in new for call in turn.calls])
     runs = (
         {"turn_id": turn.id, "next_number": run.next_number, "frames": run.frames.encode()}
         for turn in new
@@ -132,7 +127,7 @@ def _add_turns(connection: sa.Connection, new: list[StoredTurn]) -> None:
     )
     _insert(connection, events.insert(), runs)
     used = ({"project": turn.project, "request_id": each} for turn in new for each in turn.used_approvals)
-    _insert(connection, insert_into(connection.dialect, approvals).on_conflict_do_nothing(), used)
+    _insert(connection, insert_if_absent(connection.dialect, approvals), used)
 
 
 def _change(turn: StoredTurn) -> Change:
@@ -140,10 +135,6 @@ def _change(turn: StoredTurn) -> Change:
     change.contents = payloads.result_row(turn.id, turn.output, turn.outcome)
     change.set_request(turn.parent_id, turn.created_at, turn.options, turn.input)
     return change
-
-
-def _call_row(project: str, reply_id: str, call: StoredCall) -> Row:
-    return call_row(call) | {"project": project, "reply_id": reply_id}
 
 
 def _insert(connection: sa.Connection, statement: sa.Executable, rows: Iterable[Row]) -> None:

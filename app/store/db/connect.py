@@ -11,7 +11,8 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from app.errors import SetupError, StoreError
-from app.store.db.database import Database, reason, take_lock
+from app.store.db.database import Database, reason
+from app.store.db.dialects import take_lock
 from app.store.db.sqlite import Sqlite
 
 _URL_FORMS = "SMRITI_DATABASE_URL must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME."

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from app.errors import StoreError
@@ -38,6 +37,8 @@ class Database(ABC):
     errors: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError, OSError)
     is_down = False
     """Whether the last operation met an outage."""
+    is_checkpoint_due = True
+    """Set after an erasure, for `Maintenance` to act on. It starts true, as the last run may have died after one."""
 
     async def look_up(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """A read of one thing by its key. It must be quick, since on SQLite it blocks the event loop."""
@@ -51,7 +52,7 @@ class Database(ABC):
         return await self._guarded(lambda connection: query(connection, *args, **kwargs), "write")
 
     async def migrate(self, query: Query[None]) -> None:
-        """A write that may take, or wait for another worker's, any length of time."""
+        """A write with no time limit: a migration may be slow, or may wait for another worker to finish its own."""
         await self._guarded(query, "migrate")
 
     async def vacuum(self) -> None:
@@ -74,13 +75,13 @@ class Database(ABC):
     @abstractmethod
     async def _run(self, query: Query[T], mode: Mode) -> T: ...
 
-    @abstractmethod
     async def checkpoint(self) -> bool:
         """Empty SQLite's write-ahead log, whose old pages may hold erased text. False if a reader was in the way."""
+        return True
 
-    @abstractmethod
     def file_bytes(self) -> int:
         """The size of SQLite's file. 0 for PostgreSQL, which reuses space by itself."""
+        return 0
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -100,19 +101,8 @@ async def run_on(engine: AsyncEngine, query: Query[T]) -> T:
         return result
 
 
-def take_lock(connection: sa.Connection, name: bytes) -> None:
-    """Other workers that ask for this lock wait until the write transaction ends. SQLite has only one writer."""
-    if connection.dialect.name == "postgresql":
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.literal(int.from_bytes(name), sa.BigInteger))))
-
-
-def insert_into(dialect: sa.Dialect, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
-    """An insert that can say what to do on a conflict."""
-    return sqlite.insert(table) if dialect.name == "sqlite" else postgresql.insert(table)
-
-
 def reason(error: BaseException) -> str:
-    """The driver's first line only: later ones may quote a row."""
+    """The first line of the driver's message. Later lines may quote a row, which must not be logged."""
     cause = getattr(error, "orig", None) or error
     return str(cause).partition("\n")[0] or type(cause).__name__
 

@@ -1,10 +1,11 @@
-"""Sends the statements of every call straight to the driver: SQLAlchemy takes longer over them than SQLite does.
+"""Sends the most frequent statements straight to the driver: SQLAlchemy spends more time on them than SQLite does.
 
 Parameters are not processed, so these statements can hold no list parameters and no bound values of their own.
 """
 
 import collections
 import functools
+import itertools
 import operator
 import sqlite3
 from collections.abc import Callable, Sequence
@@ -27,7 +28,7 @@ def fetch(connection: sa.Connection, query: sa.Select[Any], values: Row) -> Sequ
     if not (driver := _sqlite_driver(connection)):
         return connection.execute(query, values).all()
     sql, values_of = _compiled(query, connection.dialect, None)
-    return list(map(_row_maker(query), driver.execute(sql, values_of(values))))
+    return list(itertools.starmap(_row_class(query), driver.execute(sql, values_of(values))))
 
 
 def _sqlite_driver(connection: sa.Connection) -> sqlite3.Connection | None:
@@ -45,5 +46,5 @@ def _compiled(
 
 
 @functools.cache
-def _row_maker(query: sa.Select[Any]) -> Callable[[Any], Any]:
-    return collections.namedtuple("Row", query.selected_columns.keys())._make  # type: ignore[attr-defined,no-any-return]
+def _row_class(query: sa.Select[Any]) -> Callable[..., Any]:
+    return collections.namedtuple("Row", query.selected_columns.keys())

@@ -25,7 +25,7 @@ class Postgres(Database):
     def __init__(self, url: sa.URL) -> None:
         url = url.set(drivername="postgresql")
         self.description = url.set(query={}).render_as_string()
-        # asyncpg reads the URL itself, so `sslmode` and its kin work; SQLAlchemy would refuse them.
+        # asyncpg reads the URL itself, so options such as `sslmode` work; SQLAlchemy would refuse them.
         connect = functools.partial(asyncpg.connect, url.render_as_string(hide_password=False), timeout=CONNECT_SECONDS)
         new_engine = functools.partial(create_async_engine, "postgresql+asyncpg://", hide_parameters=True)
         self._pooled = new_engine(
@@ -41,12 +41,6 @@ class Postgres(Database):
 
     async def _run(self, query: Query[T], mode: Mode) -> T:
         return await run_on(self._engines.get(mode, self._autocommit), query)
-
-    async def checkpoint(self) -> bool:
-        return True
-
-    def file_bytes(self) -> int:
-        return 0
 
     async def close(self) -> None:
         with contextlib.suppress(TimeoutError):

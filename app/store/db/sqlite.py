@@ -1,7 +1,7 @@
 """SQLite. Reads go through aiosqlite, and writes and look-ups through `sqlite3`.
 
-aiosqlite hops to its thread for each statement. A write transaction instead runs whole on the writer's thread, in one
-hop, and a look-up runs on the event loop, since no writer blocks it and a hop would cost more than the read.
+aiosqlite switches to its own thread for each statement. A write transaction runs whole on the writer's thread instead,
+with one switch. A look-up runs on the event loop: no writer blocks it, and a switch would cost more than the read.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ class Sqlite(Database):
         with contextlib.suppress(FileExistsError):
             path.touch(mode=0o600, exist_ok=False)  # the log files take this mode too
         self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.NullPool, hide_parameters=True)
-        self._connections: dict[int, sa.Connection] = {}  # by thread, as a pool costs more than a small query
+        self._connections: dict[int, sa.Connection] = {}  # one for each thread; a pool costs more than a look-up
         self._readers = create_async_engine(
             sa.URL.create("sqlite+aiosqlite", database=str(path)),
             connect_args={"timeout": BUSY_SECONDS},

@@ -1,17 +1,22 @@
 """Erases content. An erased turn leaves a stub, so that its parent and children stay linked."""
 
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple, TypeVarTuple
 
 import sqlalchemy as sa
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import SQLCompiler
-from sqlalchemy.sql.functions import FunctionElement
 
-from app.store.db.sql_arrays import is_among, is_in_project
-from app.store.payloads import by_turn, row_without_item
-from app.store.schema import blobs, calls, contents, events, is_row, threads, turns
+from app.protocol.usage import Caller
+from app.store import access_log
+from app.store.db.database import Database
+from app.store.db.dialects import Scrubbed, is_among, is_in_project
+from app.store.payloads import by_turn, digests_of, row_without_item
+from app.store.schema import blobs, calls, contents, events, is_row, row_key, threads, turns
 from app.store.search.indexing import unindex
+from app.store.turns.chains import Chains
 from app.store.turns.status import change_status
+
+Ts = TypeVarTuple("Ts")
 
 _THREADS_AT_ONCE = 100
 _TURNS_AT_ONCE = 500  # erased turns are loaded, to take their words out of the index
@@ -24,25 +29,30 @@ class Erased(NamedTuple):
     thread_ids: frozenset[str] = frozenset()
 
 
-class _Scrubbed(FunctionElement[bytes]):
-    """What replaces an erased column."""
+class Eraser:
+    def __init__(self, database: Database, chains: Chains) -> None:
+        self._database, self._chains = database, chains
 
-    inherit_cache = True
+    async def run(
+        self, caller: Caller, target: str, erase: Callable[[sa.Connection, str, *Ts], Erased], *args: *Ts
+    ) -> int:
+        """Erases in the caller's project and logs that under `target`, in one transaction. Gives the count of turns."""
 
+        def erase_and_log(connection: sa.Connection) -> Erased:
+            erased = erase(connection, caller.project, *args)
+            if erased.thread_ids:
+                access_log.record(connection, caller.key_id, "erase", caller.project, target, erased.turns)
+            return erased
 
-@compiles(_Scrubbed, "sqlite")
-def _zeros_of_the_same_length(element: _Scrubbed, compiler: SQLCompiler, **options: Any) -> str:
-    """SQLite then overwrites the row in place; a row of another size could move, or move its neighbours."""
-    return f"zeroblob(length({compiler.process(element.clauses, **options)}))"
-
-
-@compiles(_Scrubbed, "postgresql")
-def _nothing(element: _Scrubbed, compiler: SQLCompiler, **options: Any) -> str:
-    return "''::bytea"
+        erased = await self._database.write(erase_and_log)
+        for thread_id in erased.thread_ids:
+            self._chains.forget(thread_id)
+            self._database.is_checkpoint_due = True
+        return erased.turns
 
 
 def _scrub(table: sa.Table, *names: str) -> sa.Update:
-    return table.update().values({name: _Scrubbed(table.c[name]) for name in names})
+    return table.update().values({name: Scrubbed(table.c[name]) for name in names})
 
 
 def scrub_contents(connection: sa.Connection, turn_ids: list[str]) -> None:
@@ -55,8 +65,8 @@ def erase_turns(connection: sa.Connection, project: str, turn_ids: list[str]) ->
 
 
 def erase_response(connection: sa.Connection, project: str, response_id: str) -> Erased:
-    is_it = (turns.c.project == project) & (turns.c.id == response_id) & (turns.c.status != "added")
-    return _erase_where(connection, project, is_it)
+    which = (turns.c.project == project) & (turns.c.id == response_id) & (turns.c.status != "added")
+    return _erase_where(connection, project, which)
 
 
 def erase_threads(connection: sa.Connection, project: str, thread_ids: list[str]) -> Erased:
@@ -78,20 +88,16 @@ def idle_threads(connection: sa.Connection, project: str, before: int) -> list[s
     return list(connection.scalars(query.order_by(threads.c.last_active_at).limit(_THREADS_AT_ONCE)))
 
 
-def count_live(connection: sa.Connection, project: str, thread_id: str | None) -> tuple[int, int]:
-    """How many turns and threads erasing a thread, or else the whole project, would touch."""
-    live_turns = sa.select(sa.func.count()).where(
-        turns.c.status != "erased", turns.c.thread_id == thread_id if thread_id else turns.c.project == project
-    )
-    live_threads = sa.select(sa.func.count()).where(
-        ~threads.c.erased, threads.c.project == project, threads.c.id == thread_id if thread_id else sa.true()
-    )
+def count_live(connection: sa.Connection, project: str) -> tuple[int, int]:
+    """How many turns and threads erasing the whole project would touch."""
+    live_turns = sa.select(sa.func.count()).where(turns.c.project == project, turns.c.status != "erased")
+    live_threads = sa.select(sa.func.count()).where(threads.c.project == project, ~threads.c.erased)
     return connection.execute(live_turns).scalar_one(), connection.execute(live_threads).scalar_one()
 
 
-def live_turns_by_thread(connection: sa.Connection, thread_ids: list[str]) -> dict[str, int]:
-    query = sa.select(turns.c.thread_id, sa.func.count()).where(turns.c.status != "erased").group_by(turns.c.thread_id)
-    return dict(connection.execute(query.where(is_among(turns.c.thread_id, thread_ids))).all())
+def live_turns_by_thread(connection: sa.Connection, thread_ids: list[str]) -> Counter[str]:
+    query = sa.select(turns.c.thread_id).where(is_among(turns.c.thread_id, thread_ids), turns.c.status != "erased")
+    return Counter(connection.scalars(query))
 
 
 def erase_item(connection: sa.Connection, project: str, turn_id: str, item_id: str) -> Erased:
@@ -103,12 +109,12 @@ def erase_item(connection: sa.Connection, project: str, turn_id: str, item_id: s
     [rows] = by_turn(connection.execute(query).all())
     _forget_payloads(connection, project, [turn_id])
     connection.execute(contents.insert(), row_without_item(rows, item_id))
-    _count_erasure(connection, project, {turn.thread_id})
+    _invalidate_cached_chains(connection, project, {turn.thread_id})
     return Erased(1, frozenset({turn.thread_id}))
 
 
 def _erase_where(connection: sa.Connection, project: str, which: sa.ColumnElement[bool]) -> Erased:
-    """`which` must keep to the project's turns."""
+    """`which` must pick only turns of that project."""
     live = turns.select().where(which, turns.c.status != "erased")
     stub = {"lease_until": None, "instructions_blob": None, "tools_blob": None}
     found = connection.execute(live.order_by(turns.c.id).with_for_update()).all()
@@ -117,11 +123,9 @@ def _erase_where(connection: sa.Connection, project: str, which: sa.ColumnElemen
         ids = [turn.id for turn in batch]
         _forget_payloads(connection, project, ids)
         connection.execute(change_status("erased").where(is_in_project(turns.c.id, project, ids)).values(stub))
-        _erase_unused_blobs(
-            connection, list({d for turn in batch for d in (turn.instructions_blob, turn.tools_blob) if d})
-        )
+        _erase_unused_blobs(connection, digests_of(batch))
     thread_ids = {turn.thread_id for turn in found}
-    _count_erasure(connection, project, thread_ids)
+    _invalidate_cached_chains(connection, project, thread_ids)
     return Erased(len(found), frozenset(thread_ids))
 
 
@@ -131,12 +135,10 @@ def _forget_payloads(connection: sa.Connection, project: str, turn_ids: list[str
     connection.execute(calls.update().where(is_in_project(calls.c.reply_id, project, turn_ids)).values(body_hash=None))
 
 
-def _count_erasure(connection: sa.Connection, project: str, thread_ids: set[str]) -> None:
+def _invalidate_cached_chains(connection: sa.Connection, project: str, thread_ids: set[str]) -> None:
     if thread_ids:
         statement = threads.update().where(is_row(threads)).values(erasures=threads.c.erasures + 1)
-        connection.execute(
-            statement, [{"of_project": project, "with_id": thread_id} for thread_id in sorted(thread_ids)]
-        )
+        connection.execute(statement, [row_key(project, thread_id) for thread_id in sorted(thread_ids)])
 
 
 def _erase_unused_blobs(connection: sa.Connection, digests: list[bytes]) -> None:
@@ -145,5 +147,5 @@ def _erase_unused_blobs(connection: sa.Connection, digests: list[bytes]) -> None
     # Lock first and look for turns that use them afterwards, so that a turn being saved right now is seen.
     lock = sa.select(blobs.c.sequence).where(blobs.c.digest.in_(digests)).order_by(blobs.c.sequence).with_for_update()
     locked = connection.scalars(lock).all()
-    unused = [~sa.exists().where(user == blobs.c.digest) for user in (turns.c.instructions_blob, turns.c.tools_blob)]
+    unused = [~sa.exists().where(blobs.c.digest == column) for column in turns.c["instructions_blob", "tools_blob"]]
     connection.execute(_scrub(blobs, "digest", "body").where(blobs.c.sequence.in_(locked), *unused))

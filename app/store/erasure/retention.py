@@ -6,14 +6,14 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from app.store import access_log
+from app.store.audit.reading import projects_with_threads
 from app.store.db.database import Database
 from app.store.erasure import erase
-from app.store.turns.threads import projects_with_threads
 
 DaysKept = Callable[[str], int | None]
 """Gives the days for which a project keeps its threads. None keeps them for ever."""
 
-# Writers wait while the file is rewritten, so a larger file is left to the operator.
+# Writers wait while the file is rewritten, so a larger file is compacted only by `smriti compact`.
 LARGEST_COMPACTED_BYTES = 256 * 2**20
 
 _DAY_SECONDS = 86_400
@@ -30,28 +30,25 @@ class Retention:
             self._has_expired_any = True
             return True
         if self._has_expired_any:
-            self._has_expired_any = False
-            if await self._is_worth_compacting():
+            self._has_expired_any, self._database.is_checkpoint_due = False, True
+            size = self._database.file_bytes()
+            if 0 < size <= LARGEST_COMPACTED_BYTES and await self._database.read(_zeroed_bytes) > size / 10:
                 await compact(self._database)
         return False
 
     def _expire(self, connection: sa.Connection) -> bool:
+        now = int(time.time())
         for project in projects_with_threads(connection):
-            if (days := self._days_kept(project)) is not None:
-                idle = erase.idle_threads(connection, project, int(time.time()) - days * _DAY_SECONDS)
-                if idle:
-                    erased = erase.erase_threads(connection, project, idle)
-                    access_log.record(connection, "retention", "expire", project, f"idle for {days} days", erased.turns)
-                    return True
+            days = self._days_kept(project)
+            if days is not None and (idle := erase.idle_threads(connection, project, now - days * _DAY_SECONDS)):
+                erased = erase.erase_threads(connection, project, idle)
+                access_log.record(connection, "retention", "expire", project, f"idle for {days} days", erased.turns)
+                return True
         return False
-
-    async def _is_worth_compacting(self) -> bool:
-        size = self._database.file_bytes()
-        return 0 < size <= LARGEST_COMPACTED_BYTES and await self._database.read(_zeroed_bytes) > size / 10
 
 
 async def compact(database: Database) -> None:
-    """Shrinking rows leaves stale copies of their neighbours, out of erasure's reach. VACUUM then drops those."""
+    """Emptying rows makes SQLite move others, leaving copies that no erasure would reach. VACUUM drops the copies."""
     await database.write(_empty_zeroed_rows)
     await database.vacuum()
     await database.checkpoint()

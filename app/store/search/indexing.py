@@ -6,13 +6,12 @@ so the turns without one are the queue: a crash loses nothing, and the row's loc
 
 import sqlalchemy as sa
 
-from app.store.db.database import take_lock
+from app.store.audit import reading
+from app.store.db.dialects import has_key, is_among, is_in_project, take_lock
 from app.store.db.driver_sql import run_for_each
-from app.store.db.sql_arrays import has_key, is_among, is_in_project
-from app.store.schema import is_row, is_unindexed, turns
+from app.store.schema import is_row, is_unindexed, row_key, turns
 from app.store.search.terms import terms_of
-from app.store.search.text_index import text_index
-from app.store.turns import stored_turns
+from app.store.search.text_index import Fts5Index, text_index
 
 BATCH_TURNS = 500  # on SQLite, replies wait while a batch is written
 
@@ -20,7 +19,7 @@ _DOC_IDS_A_MILLISECOND = 32  # few, since the index stores the gaps between doc 
 _LAST_DOC_ID = 2**62
 
 IS_READY = is_unindexed & turns.c.lease_until.is_(None)
-_NEXT = stored_turns.KEYS_AND_SIZES.where(IS_READY).with_for_update(skip_locked=True, of=turns)
+_NEXT = reading.KEYS_AND_SIZES.where(IS_READY).with_for_update(skip_locked=True, of=turns)
 _SET_DOC_IDS = turns.update().where(is_row(turns))
 
 
@@ -28,16 +27,13 @@ def index_some(connection: sa.Connection, limit: int = BATCH_TURNS) -> bool:
     """True if more turns may be waiting."""
     if not (waiting := connection.execute(_NEXT.order_by(turns.c.created_at).limit(limit)).all()):
         return False
-    keys = [(row.project, row.id) for row in stored_turns.one_batch(waiting)]
-    batch = stored_turns.load(connection, has_key(turns.c.id, keys))
+    keys = [(row.project, row.id) for row in reading.one_batch(waiting)]
+    batch = reading.load_turns(connection, has_key(turns.c.id, keys))
     terms = {turn.id: terms_of(turn) for turn in batch}
     take_lock(connection, b"places")  # or two workers could choose the same doc id
     doc_ids = _free_doc_ids(connection, list(terms))
-    run_for_each(
-        connection,
-        _SET_DOC_IDS,
-        [{"of_project": turn.project, "with_id": turn.id, "doc_id": doc_ids[turn.id]} for turn in batch],
-    )
+    rows = [row_key(turn.project, turn.id) | {"doc_id": doc_ids[turn.id]} for turn in batch]
+    run_for_each(connection, _SET_DOC_IDS, rows)
     text_index(connection).add(connection, {doc_id: terms[turn_id] for turn_id, doc_id in doc_ids.items()})
     return len(waiting) == limit or len(keys) < len(waiting)
 
@@ -47,14 +43,15 @@ def unindex(connection: sa.Connection, project: str, turn_ids: list[str]) -> Non
     indexed = is_in_project(turns.c.id, project, turn_ids) & turns.c.doc_id.is_not(None)
     doc_ids = dict(connection.execute(sa.select(turns.c.id, turns.c.doc_id).where(indexed)).all())
     if doc_ids:
-        entries = {doc_ids[turn.id]: terms_of(turn) for turn in stored_turns.load(connection, indexed)}
+        entries = {doc_ids[turn.id]: terms_of(turn) for turn in reading.load_turns(connection, indexed)}
         text_index(connection).remove(connection, entries)
         connection.execute(turns.update().where(indexed).values(doc_id=None))
 
 
 def purge_some(connection: sa.Connection) -> bool:
-    index = text_index(connection)
-    if index.clear_if_worn_out(connection):
+    """Only SQLite needs a purge. An index that had to be cleared is refilled by `index_some`."""
+    index = Fts5Index()
+    if index.clear_if_too_deep(connection):
         connection.execute(turns.update().where(turns.c.doc_id.is_not(None)).values(doc_id=None))
     return index.purge_some(connection)
 

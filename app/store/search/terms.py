@@ -75,7 +75,7 @@ def condensed(terms: str) -> str:
 
 
 def texts_of(turn: StoredTurn) -> Iterator[tuple[str, str]]:
-    """Each searchable text, after the name of its source."""
+    """Each searchable text with its source: a message's role, `arguments` or `result`."""
     for item in itertools.chain(turn.input, turn.output):
         if isinstance(item, Message):
             yield item.role, text_of(item.parts, "\n")
@@ -104,11 +104,11 @@ def _tags_of(turn: StoredTurn) -> list[str]:
     if options := turn.options:
         tags.append(_common_tag("model", options.model))
         tags += [_tag("user", user) for user in users_of(turn)]
-        tags += [_tag("metadata", name, _as_typed(value)) for name, value in options.metadata.items()]
+        tags += [_tag("metadata", name, _as_text(value)) for name, value in options.metadata.items()]
     return tags
 
 
-def _as_typed(value: object) -> str:
+def _as_text(value: object) -> str:
     return value if isinstance(value, str) else encode(value).decode()
 
 

@@ -1,11 +1,9 @@
-"""Each database's full-text index, behind one interface. It maps terms to the doc ids of turns."""
-
-from abc import ABC, abstractmethod
+"""SQLite's and PostgreSQL's full-text indexes. Each maps terms to the doc ids of turns, with the same methods."""
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import TSQUERY
 
-from app.store.db.sql_arrays import is_among
+from app.store.db.dialects import is_among
 from app.store.schema import purges
 from app.store.search.terms import EVERY_TURN, Term, condensed
 
@@ -13,34 +11,11 @@ Entries = dict[int, str]
 """A turn's terms, by its doc id."""
 
 _MERGE_PAGES = 200  # about a tenth of a second, for which writers wait
-_WORN_STRUCTURE_BYTES = 3000  # of FTS5's structure record, in which an empty level takes two bytes
+_MAX_STRUCTURE_BYTES = 3000  # of FTS5's structure record, in which an empty level takes two bytes
 _RECENT_DOC_IDS = 4000
 
 
-class TextIndex(ABC):
-    @abstractmethod
-    def add(self, connection: sa.Connection, entries: Entries) -> None: ...
-
-    @abstractmethod
-    def remove(self, connection: sa.Connection, entries: Entries) -> None: ...
-
-    @abstractmethod
-    def newest(self, connection: sa.Connection, terms: list[Term], within: range, limit: int) -> list[int]:
-        """The highest doc ids that have every term."""
-
-    @abstractmethod
-    def among(self, connection: sa.Connection, terms: list[Term], doc_ids: list[int]) -> list[int]: ...
-
-    def purge_some(self, connection: sa.Connection) -> bool:
-        """Works on taking removed words out of the index's pages. True while there is more to do."""
-        return False
-
-    def clear_if_worn_out(self, connection: sa.Connection) -> bool:
-        """True if the index could not take many more purges, and is now empty."""
-        return False
-
-
-class _Fts5(TextIndex):
+class Fts5Index:
     _table = sa.table("search", sa.column("rowid"), sa.column("terms"), sa.column("search"), sa.column("rank"))
 
     def add(self, connection: sa.Connection, entries: Entries) -> None:
@@ -55,6 +30,7 @@ class _Fts5(TextIndex):
         connection.execute(purges.insert().values(started=False))
 
     def newest(self, connection: sa.Connection, terms: list[Term], within: range, limit: int) -> list[int]:
+        """The highest doc ids that have every term."""
         doc_id = self._table.c.rowid
         query = self._having(terms).where(doc_id >= within.start, doc_id < within.stop)
         return list(connection.scalars(query.order_by(doc_id.desc()).limit(limit)))
@@ -63,8 +39,7 @@ class _Fts5(TextIndex):
         return list(connection.scalars(self._having(terms).where(self._table.c.rowid.in_(doc_ids))))
 
     def purge_some(self, connection: sa.Connection) -> bool:
-        """A removed word stays until all segments are merged. A negative page count starts the merge, and a positive
-        one continues it."""
+        """One step of merging all segments, which drops removed words from the pages. True while there is more."""
         if connection.scalar(sa.select(sa.exists().where(purges.c.started))):
             if not self._merge(connection, _MERGE_PAGES):
                 connection.execute(purges.delete().where(purges.c.started))
@@ -75,28 +50,28 @@ class _Fts5(TextIndex):
             return False
         return True
 
-    def clear_if_worn_out(self, connection: sa.Connection) -> bool:
+    def clear_if_too_deep(self, connection: sa.Connection) -> bool:
         """In SQLite 3.40 each full merge can add empty levels to the index, and at 2,000 it reads as corrupt."""
         structure_bytes = connection.exec_driver_sql("SELECT length(block) FROM search_data WHERE id = 10").scalar_one()
-        if structure_bytes < _WORN_STRUCTURE_BYTES:
+        if structure_bytes < _MAX_STRUCTURE_BYTES:
             return False
         connection.execute(self._table.insert().values(search="delete-all"))
         return True
 
     def _merge(self, connection: sa.Connection, pages: int) -> bool:
-        """Whether there was any work, which FTS5 tells only by the count of changed rows."""
+        """Negative `pages` starts a merge, and positive continues it. False if there was nothing left to merge."""
         changes = sa.select(sa.func.total_changes())
         before: int = connection.execute(changes).scalar_one()
         connection.execute(self._table.insert().values(search="merge", rank=pages))
         after: int = connection.execute(changes).scalar_one()
-        return after - before > 1
+        return after - before > 1  # FTS5 reports its work only by the count of changed rows
 
     def _having(self, terms: list[Term]) -> sa.Select[int]:
         query = " ".join(f'"{term.text}"' + "*" * term.is_prefix for term in terms)
         return sa.select(self._table.c.rowid).where(self._table.c.search.match(query))
 
 
-class _Gin(TextIndex):
+class GinIndex:
     _table = sa.table("search", sa.Column("place", sa.BigInteger, key="doc_id"), sa.column("terms"))
     _ADD = sa.text(
         "INSERT INTO search SELECT doc_id, array_to_tsvector(string_to_array(terms, ' ')) "
@@ -134,8 +109,5 @@ class _Gin(TextIndex):
         return sa.select(rows.c.doc_id).where(rows.c.terms.bool_op("@@")(sa.cast(query, TSQUERY)))
 
 
-_BY_DIALECT = {"sqlite": _Fts5(), "postgresql": _Gin()}
-
-
-def text_index(connection: sa.Connection) -> TextIndex:
-    return _BY_DIALECT[connection.dialect.name]
+def text_index(connection: sa.Connection) -> Fts5Index | GinIndex:
+    return Fts5Index() if connection.dialect.name == "sqlite" else GinIndex()

@@ -27,7 +27,7 @@ class _Translation(dict[int, str]):
 def _as_searched(character: str) -> str:
     category = unicodedata.category(character)
     if (category == "Cf" and character != _ZERO_WIDTH_SPACE) or _VARIATION_SELECTORS.match(character):
-        return ""  # joiners and their kin change only how a word is drawn
+        return ""  # joiners and other format characters change only how a word is drawn
     if category == "Nd":
         return str(unicodedata.digit(character))
     if category[0] not in "LMN":

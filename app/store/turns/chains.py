@@ -20,7 +20,7 @@ from app.store.turns import references
 CACHE_BYTES = 64 * 2**20
 _TURN_OVERHEAD_BYTES = 1000
 # With several workers a cached thread lacks only its last few turns, so those are tried before the whole chain.
-_NEAR, _ALL = 16, 2**31 - 1
+_FEW_ANCESTORS, _ALL_ANCESTORS = 16, 2**31 - 1
 
 _LINK = ("id", "parent_id", "status")
 _PAYLOAD = contents.c["sequence", "input", "output"]
@@ -36,10 +36,10 @@ _HEAD = (
 
 def _ancestry() -> sa.Select[Any]:
     start = sa.select(*turns.c[_LINK], sa.literal_column("1", sa.Integer).label("distance"))
-    line = start.where(_IN_PROJECT, turns.c.id == sa.bindparam("id")).cte("line", recursive=True)
-    parents = sa.select(*turns.c[_LINK], line.c.distance + 1).join_from(line, turns, turns.c.id == line.c.parent_id)
-    line = line.union_all(parents.where(_IN_PROJECT, line.c.distance < sa.bindparam("reach")))
-    return sa.select(*line.c[_LINK], *_PAYLOAD).join_from(line, contents, contents.c.turn_id == line.c.id)
+    path = start.where(_IN_PROJECT, turns.c.id == sa.bindparam("id")).cte("path", recursive=True)
+    parents = sa.select(*turns.c[_LINK], path.c.distance + 1).join_from(path, turns, turns.c.id == path.c.parent_id)
+    path = path.union_all(parents.where(_IN_PROJECT, path.c.distance < sa.bindparam("depth")))
+    return sa.select(*path.c[_LINK], *_PAYLOAD).join_from(path, contents, contents.c.turn_id == path.c.id)
 
 
 _ANCESTRY = _ancestry()
@@ -86,38 +86,38 @@ class Chains:
             thread = _CachedThread(erasures)
 
         head = thread.turns.get(turn_id) or _turn(head_rows)
-        line = [*await self._line_to(head.parent_id, project, thread), head]
+        path = [*await self._path_to(head.parent_id, project, thread), head]
         thread.add(head, head_rows)
         if head.status not in RUNNING:
-            thread.latest = line
+            thread.latest = path
         self.forget(thread_id)
         if thread.size <= CACHE_BYTES:
             self._cache[thread_id] = thread
         outcome = Outcome() if head.status == "erased" else outcome_of(head_rows)
-        return Chain(thread_id, line, outcome, thread.memo)
+        return Chain(thread_id, path, outcome, thread.memo)
 
     def forget(self, thread_id: str) -> None:
         self._cache.pop(thread_id, None)
 
-    async def _line_to(self, turn_id: str | None, project: str, thread: _CachedThread) -> list[Turn]:
+    async def _path_to(self, turn_id: str | None, project: str, thread: _CachedThread) -> list[Turn]:
         """That turn and its ancestors, oldest first."""
         if thread.latest and thread.latest[-1].id == turn_id:
             return thread.latest
-        line, reach = [], _NEAR if thread.turns else _ALL
+        path, depth = [], _FEW_ANCESTORS if thread.turns else _ALL_ANCESTORS
         while turn_id:
             if turn_id not in thread.turns:
-                for rows in await self._database.read(_ancestors, project, turn_id, reach):
+                for rows in await self._database.read(_ancestors, project, turn_id, depth):
                     thread.add(_turn(rows), rows)
                 if turn_id not in thread.turns:
                     raise StoreError(f"The stored history is damaged: {turn_id} is missing.", status=500)
-                reach = _ALL
-            line.append(turn := thread.turns[turn_id])
+                depth = _ALL_ANCESTORS
+            path.append(turn := thread.turns[turn_id])
             turn_id = turn.parent_id
-        return line[::-1]
+        return path[::-1]
 
 
-def _ancestors(connection: sa.Connection, project: str, turn_id: str, reach: int) -> list[Rows]:
-    return by_turn(connection.execute(_ANCESTRY, {"project": project, "id": turn_id, "reach": reach}).all())
+def _ancestors(connection: sa.Connection, project: str, turn_id: str, depth: int) -> list[Rows]:
+    return by_turn(connection.execute(_ANCESTRY, {"project": project, "id": turn_id, "depth": depth}).all())
 
 
 def _turn(rows: Rows) -> Turn:

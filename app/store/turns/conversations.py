@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from app.protocol.response import Conversation
 from app.store.erasure.erase import scrub_contents
 from app.store.payloads import metadata_of, metadata_row
-from app.store.schema import contents, is_row, threads
+from app.store.schema import contents, is_row, row_key, threads
 
 _LIVE = is_row(threads) & ~threads.c.erased
 _ONE = (
@@ -20,23 +20,19 @@ _ONE = (
 def create(connection: sa.Connection, project: str, conversation: Conversation) -> None:
     now = conversation.created_at
     connection.execute(threads.insert().values(project=project, id=conversation.id, created_at=now, last_active_at=now))
-    _add_metadata(connection, conversation)
+    connection.execute(contents.insert(), metadata_row(conversation.id, conversation.metadata))
 
 
 def one(connection: sa.Connection, project: str, conversation_id: str) -> Conversation | None:
-    if (row := connection.execute(_ONE, {"of_project": project, "with_id": conversation_id}).first()) is None:
+    if (row := connection.execute(_ONE, row_key(project, conversation_id)).first()) is None:
         return None
     return Conversation(conversation_id, row.created_at, metadata_of(row) or {}, row.head_id)
 
 
 def update(connection: sa.Connection, project: str, conversation: Conversation) -> bool:
     lock = sa.select(threads.c.id).where(_LIVE).with_for_update()
-    if not connection.scalar(lock, {"of_project": project, "with_id": conversation.id}):
+    if not connection.scalar(lock, row_key(project, conversation.id)):
         return False
     scrub_contents(connection, [conversation.id])
-    _add_metadata(connection, conversation)
-    return True
-
-
-def _add_metadata(connection: sa.Connection, conversation: Conversation) -> None:
     connection.execute(contents.insert(), metadata_row(conversation.id, conversation.metadata))
+    return True

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from app.protocol.ids import turn_of
 from app.protocol.items import FunctionOutput, Item, Reference, ResultItem, shown
-from app.store.db.sql_arrays import has_key
+from app.store.db.dialects import has_key
 from app.store.payloads import by_turn, input_of, output_of
 from app.store.records import Record, StoredTurn
 from app.store.schema import contents, turns

@@ -1,6 +1,5 @@
 """Reads stored responses. Each read is one statement, so it never sees half of a change."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,7 +7,7 @@ from msgspec import structs
 
 from app.protocol.response import Failure, Response
 from app.protocol.status import RUNNING
-from app.store.payloads import Rows, by_turn, decode_instructions, decode_tools, options_of, outcome_of, output_of
+from app.store.payloads import Rows, by_turn, decode_blob, options_of, outcome_of, output_of
 from app.store.schema import blobs, contents, turns
 
 _WORKER_DIED = Failure("server_error", "server_error", "The gateway stopped before this response was finished.")
@@ -41,31 +40,30 @@ _PAST_EVERY_ID = "resp_g"
 
 
 def one(connection: sa.Connection, project: str, response_id: str) -> Response | None:
-    return next(iter(_responses(connection.execute(_ONE, {"project": project, "id": response_id}).all())), None)
+    return next(iter(_read(connection, _ONE, project=project, id=response_id)), None)
 
 
 def older(connection: sa.Connection, project: str, cursor: str | None, limit: int) -> list[Response]:
     """The responses just before `cursor` in time, nearest first."""
-    values = {"project": project, "cursor": cursor or _PAST_EVERY_ID, "limit": limit}
-    return _responses(connection.execute(_OLDER, values).all())[::-1]
+    return _read(connection, _OLDER, project=project, cursor=cursor or _PAST_EVERY_ID, limit=limit)[::-1]
 
 
 def newer(connection: sa.Connection, project: str, cursor: str, limit: int) -> list[Response]:
     """The responses just after `cursor` in time, nearest first."""
-    return _responses(connection.execute(_NEWER, {"project": project, "cursor": cursor, "limit": limit}).all())
+    return _read(connection, _NEWER, project=project, cursor=cursor, limit=limit)
 
 
-def _responses(rows: Sequence[sa.Row[Any]]) -> list[Response]:
-    return [_response(group) for group in by_turn(rows)]
+def _read(connection: sa.Connection, query: sa.Select[Any], **values: object) -> list[Response]:
+    return [_response(rows) for rows in by_turn(connection.execute(query, values).all())]
 
 
 def _response(rows: Rows) -> Response:
     first = rows[0]
     options, outcome = options_of(rows), outcome_of(rows)
     if first.instructions:
-        options.instructions = decode_instructions(first.instructions)
+        options.instructions = decode_blob("instructions", first.instructions)
     if first.tools:
-        options.tools = decode_tools(first.tools)
+        options.tools = decode_blob("tools", first.tools)
     if first.status == "failed" and outcome.error is None:
         outcome.error = _WORKER_DIED
     output = output_of(rows)

@@ -8,7 +8,7 @@ import time
 import sqlalchemy as sa
 
 from app.protocol.status import RUNNING, TurnStatus, changes_to
-from app.store.db.sql_arrays import is_among
+from app.store.db.dialects import is_among
 from app.store.schema import turns
 
 LEASE_SECONDS = 20

@@ -15,9 +15,9 @@ from app.protocol.request import Options
 from app.protocol.status import TurnStatus, next_status
 from app.store import payloads
 from app.store.db.database import Row
+from app.store.db.dialects import has_key
 from app.store.db.driver_sql import run_for_each
-from app.store.db.sql_arrays import has_key
-from app.store.schema import approvals, blobs, contents, events, is_row, threads, turns
+from app.store.schema import approvals, blobs, contents, events, is_row, row_key, threads, turns
 from app.store.turns.status import lease_end
 from app.store.usage.calls import add_calls
 
@@ -27,6 +27,8 @@ Refused = dict[str, TurnStatus | None]
 
 @dataclass(slots=True)
 class Change:
+    """The rows that one save of one turn writes."""
+
     project: str
     turn_id: str
     thread_id: str
@@ -75,17 +77,14 @@ def apply(connection: sa.Connection, changes: list[Change]) -> Refused:
     run_for_each(connection, _ADD_TURNS, [change.new_turn for change in changes if change.new_turn])
     refused = _advance_turns(connection, [change for change in changes if not change.new_turn])
     kept = [change for change in changes if change.turn_id not in refused]
-    run_for_each(connection, _ADD_CONTENTS, [change.contents for change in kept if change.contents])
+    add_payloads(connection, kept)
     run_for_each(connection, _ADD_EVENTS, [change.events for change in kept if change.events])
-    add_blobs(connection, kept)
     _touch_threads(connection, [change for change in kept if change.new_turn])
     for change in kept:
         if change.in_conversation and change.new_turn:
             _join_conversation(connection, change, change.new_turn["parent_id"])
-    add_calls(
-        connection,
-        [row | {"body_hash": None} if change.turn_id in refused else row for change in changes for row in change.calls],
-    )
+    rows = [row for change in changes for row in change.calls]
+    add_calls(connection, [row | {"body_hash": None} if row["reply_id"] in refused else row for row in rows])
     if claims := sorted((change.project, request_id) for change in kept for request_id in change.approvals):
         connection.execute(approvals.insert(), [{"project": project, "request_id": id_} for project, id_ in claims])
     return refused
@@ -103,15 +102,14 @@ def _advance_turns(connection: sa.Connection, changes: list[Change]) -> Refused:
         if not (status := current and next_status(current, change.status)):
             refused[change.turn_id] = current
         elif not change.events:
-            key = {"of_project": change.project, "with_id": change.turn_id}
-            rows.append(key | {"status": status, "lease_until": lease_end(status)})
+            rows.append(row_key(change.project, change.turn_id) | {"status": status, "lease_until": lease_end(status)})
     run_for_each(connection, _UPDATE_TURNS, rows)
     return refused
 
 
 def _join_conversation(connection: sa.Connection, change: Change, parent_id: str | None) -> None:
     """Makes the turn the head, if the head is still its parent: of two turns made at once, only one can be."""
-    this_thread = {"of_project": change.project, "with_id": change.thread_id}
+    this_thread = row_key(change.project, change.thread_id)
     thread = connection.execute(threads.select().where(is_row(threads)), this_thread).one()  # _touch_threads locked it
     if thread.erased:
         raise NotFound("The conversation has been deleted.", param="conversation", code="conversation_not_found")
@@ -122,21 +120,18 @@ def _join_conversation(connection: sa.Connection, change: Change, parent_id: str
     connection.execute(_UPDATE_THREADS, this_thread | {"head_id": change.turn_id})
 
 
-def add_blobs(connection: sa.Connection, changes: list[Change]) -> None:
+def add_payloads(connection: sa.Connection, changes: list[Change]) -> None:
+    run_for_each(connection, _ADD_CONTENTS, [change.contents for change in changes if change.contents])
     if bodies := {digest: body for change in changes for digest, body in change.blobs.items()}:
-        present = set(connection.scalars(_HOLD_BLOBS, {"digests": list(bodies)}))
-        run_for_each(
-            connection, _ADD_BLOBS, [{"digest": digest, "body": bodies[digest]} for digest in bodies.keys() - present]
-        )
+        absent = bodies.keys() - set(connection.scalars(_HOLD_BLOBS, {"digests": list(bodies)}))
+        run_for_each(connection, _ADD_BLOBS, [{"digest": digest, "body": bodies[digest]} for digest in absent])
 
 
 def _touch_threads(connection: sa.Connection, changes: list[Change]) -> None:
+    """Creates the thread of each first turn, and marks the threads of the other turns as active now."""
     now = int(time.time())
-    begun = [(change.project, change.thread_id) for change in changes if change.thread_id == change.turn_id]
+    times = {"created_at": now, "last_active_at": now}
+    begun = [change for change in changes if change.thread_id == change.turn_id]
     continued = sorted({(change.project, change.thread_id) for change in changes if change.thread_id != change.turn_id})
-    run_for_each(
-        connection, _ADD_THREADS, [{"project": p, "id": t, "created_at": now, "last_active_at": now} for p, t in begun]
-    )
-    run_for_each(
-        connection, _TOUCH_THREADS, [{"of_project": p, "with_id": t, "last_active_at": now} for p, t in continued]
-    )
+    run_for_each(connection, _ADD_THREADS, [{"project": each.project, "id": each.thread_id, **times} for each in begun])
+    run_for_each(connection, _TOUCH_THREADS, [row_key(*key) | {"last_active_at": now} for key in continued])

@@ -1,39 +1,42 @@
-"""Writes the table `calls`: one row for each upstream request."""
+"""The table `calls`: one row for each upstream request."""
 
 from collections import deque
 
 import sqlalchemy as sa
 from msgspec import structs
-from sqlalchemy.dialects import postgresql, sqlite
 
-from app.protocol.usage import Caller, CallRecord
-from app.store.db.database import Database, Outage, Row
+from app.protocol.usage import Caller, CallRecord, Usage
+from app.store.db.database import AnyRow, Database, Outage, Row
+from app.store.db.dialects import insert_if_absent
 from app.store.db.driver_sql import run_for_each
+from app.store.records import StoredCall
 from app.store.schema import calls
 
 MAX_WAITING = 100_000  # bounds memory through a long outage
 
-
-# After a commit whose outcome is unknown, a call's record may be offered twice.
-_ADD_CALLS = {
-    "sqlite": sqlite.insert(calls).on_conflict_do_nothing(),
-    "postgresql": postgresql.insert(calls).on_conflict_do_nothing(),
-}
+_FIELDS = tuple(name for name in StoredCall.__struct_fields__ if name != "usage")
+CALL_COLUMNS = calls.c[*_FIELDS, *Usage.__struct_fields__, "reply_id"]
 
 
-def call_row(record: CallRecord) -> Row:
+def call_of(row: AnyRow) -> StoredCall:
+    """Builds a call from a row of CALL_COLUMNS."""
+    return StoredCall(**dict(zip(_FIELDS, row, strict=False)), usage=Usage(*row[len(_FIELDS) : -1]))
+
+
+def call_row(project: str, reply_id: str, record: CallRecord) -> Row:
     row = structs.asdict(record)
     usage = row.pop("usage")
-    return row | structs.asdict(usage)
+    return row | structs.asdict(usage) | {"project": project, "reply_id": reply_id}
 
 
 def call_rows(caller: Caller, reply_id: str, records: list[CallRecord]) -> list[Row]:
-    whose = {"project": caller.project, "key_id": caller.key_id, "reply_id": reply_id}
-    return [call_row(record) | whose | {"number": number} for number, record in enumerate(records)]
+    rows = (call_row(caller.project, reply_id, record) for record in records)
+    return [row | {"key_id": caller.key_id, "number": number} for number, row in enumerate(rows)]
 
 
 def add_calls(connection: sa.Connection, rows: list[Row]) -> None:
-    run_for_each(connection, _ADD_CALLS[connection.dialect.name], rows)
+    """Skips rows that are there already: after a commit whose outcome is unknown, the same rows are sent again."""
+    run_for_each(connection, insert_if_absent(connection.dialect, calls), rows)
 
 
 class UsageBuffer:

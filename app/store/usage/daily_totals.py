@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.protocol.usage import Usage
-from app.store.db.database import insert_into
+from app.store.db.dialects import insert_into
 from app.store.records import Filters, UsageRow
 from app.store.schema import calls, daily_usage, is_not_in_totals
 
