@@ -154,7 +154,7 @@ class Overloaded(ApiError):
         super().__init__("The gateway has as many calls open as SMRITI_MAX_CALLS allows.", headers={"retry-after": "1"})
 
 
-def as_api_error(cause: BaseException, reference: str) -> ApiError:
+def as_api_error(cause: BaseException, reference: str | None) -> ApiError:
     """What to tell the client. An unforeseen error is logged under `reference`."""
     if isinstance(cause, ApiError):
         error = cause

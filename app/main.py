@@ -1,4 +1,4 @@
-"""Composes the gateway. Each worker builds its own from the environment; they share only the database."""
+"""The FastAPI app. Each worker builds its own."""
 
 import asyncio
 import gc
@@ -11,50 +11,59 @@ from contextlib import asynccontextmanager
 from multiprocessing.process import BaseProcess
 
 import httpx
-from starlette.routing import Router
+from fastapi import FastAPI, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
 
 from app.api.admission import Admission
-from app.api.connection import Connection
-from app.api.gateway import Gateway
-from app.api.routes import routes
-from app.console.page_context import Console
-from app.console.routes import console_route
-from app.console.sessions import Sessions
+from app.api.middleware import RequestMiddleware, raise_as_api_error
+from app.api.reference.document import ERRORS, operation_id
+from app.api.replies import FAREWELL_SECONDS
+from app.api.routers import audit, chat, conversations, models, operations, responses, unsupported
+from app.console import routes as console
 from app.services import open_services
 from app.settings import Settings
 
-FAREWELL_SECONDS = 3
 # With the usual 700, the objects of open calls are walked again and again, though counting frees nearly all of them.
 OBJECTS_BETWEEN_COLLECTIONS = 5000
 
 
-def create_app(settings: Settings | None = None, transport: httpx.AsyncBaseTransport | None = None) -> Router:
+def create_app(settings: Settings | None = None, transport: httpx.AsyncBaseTransport | None = None) -> FastAPI:
+    """`settings` default to the environment's. `transport` carries the calls to Sarvam."""
     settings = settings or Settings.load()
     _stop_with_supervisor()
 
     @asynccontextmanager
-    async def lifespan(app: Router) -> AsyncIterator[dict[str, Gateway | Console]]:
-        async with open_services(settings, transport, serving=True) as services:
-            gateway = Gateway(
-                admission=Admission(settings.max_calls, settings.requests_per_minute),
-                audit=services.audit,
-                authenticator=services.authenticator,
-                catalog=services.catalog,
-                chat=services.chat,
-                conversations=services.responses.conversations,
-                responses=services.responses,
-                store=services.store,
-                strict=settings.strict,
-            )
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with open_services(settings, transport, serving=True) as app.state.services:
             gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
             gc.freeze()  # what start-up built lives for good, so collections need not walk it
-            yield {"gateway": gateway, "console": Console(services.audit, services.catalog, Sessions(services))}
-            # Uvicorn cancels the calls that outlast the drain, and does not wait for them to tell their clients.
-            if cut_short := [task for task in asyncio.all_tasks() if task.cancelling()]:
-                await asyncio.wait(cut_short, timeout=FAREWELL_SECONDS)
-                Connection.break_all()  # a client that has stopped reading would hold the process for good
+            yield
+            await _let_cancelled_calls_end()
 
-    return Router([console_route(), *routes()], lifespan=lifespan)
+    app = FastAPI(
+        lifespan=lifespan,
+        redirect_slashes=False,
+        default_response_class=Response,
+        openapi_url=None,  # FastAPI's own page loads its scripts from another host
+        responses=ERRORS,
+        generate_unique_id_function=operation_id,
+    )
+    app.state.admission = Admission(settings.max_calls, settings.requests_per_minute)
+    app.add_middleware(RequestMiddleware, error_replies={console.ROOT: console.error_page})
+    for refusal in (HTTPException, RequestValidationError):
+        app.add_exception_handler(refusal, raise_as_api_error)
+    for resource in (responses, chat, conversations, models, unsupported):
+        app.include_router(resource.router, prefix="/v1")
+    for part in (audit, operations, console):
+        app.include_router(part.router)
+    return app
+
+
+async def _let_cancelled_calls_end() -> None:
+    """Uvicorn cancels the calls that outlast the drain, and does not wait for them to tell their clients."""
+    if cancelled := [task for task in asyncio.all_tasks() if task.cancelling()]:
+        await asyncio.wait(cancelled, timeout=FAREWELL_SECONDS)
 
 
 def _stop_with_supervisor() -> None:

@@ -1,17 +1,12 @@
-"""What the API and the console tell of each request: its id, a log line and a metric."""
+"""What is told of each request: a log line and a metric."""
 
 import logging
-import random
 
 from app import metrics
 
 _METHODS = ("GET", "POST", "DELETE")
 
 log = logging.getLogger(__name__)
-
-
-def new_request_id() -> str:
-    return f"req_{random.getrandbits(128):032x}"
 
 
 def record_request(method: str, route: str, status: int, code: str | None, seconds: float) -> None:

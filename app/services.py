@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import httpx
 
     from app.chat.service import Chat
+    from app.responses.conversations import Conversations
     from app.responses.rebuild import Rebuilder
     from app.responses.service import Responses
     from app.tools.tool_services import ToolServices
@@ -32,6 +33,7 @@ async def open_services(
         store = await resources.enter_async_context(open_store(settings.database_url))
         services = Services(settings, store, transport, resources)
         if serving:
+            _ = services.authenticator, services.chat  # built now, so that no call waits for an import
             await resources.enter_async_context(store.maintained(services.days_kept))
             await resources.enter_async_context(services.responses.jobs.running(settings.drain_seconds))
         yield services
@@ -90,6 +92,10 @@ class Services:
         from app.responses.service import Responses
 
         return Responses(Backend(self.catalog, self.upstream, self.store, self.tools, self.settings))
+
+    @property
+    def conversations(self) -> Conversations:
+        return self.responses.conversations
 
     @cached_property
     def _rebuilder(self) -> Rebuilder:

@@ -13,9 +13,9 @@ LAYERS = [
     {"services"},
     {"responses", "chat", "audit"},
     {"tools", "auth"},
-    {"fitting"},
-    {"upstream", "store"},
-    {"protocol", "settings", "observing", "streaming"},
+    {"fitting", "journal"},
+    {"upstream", "store", "encoders"},
+    {"protocol", "settings", "observing"},
     {"errors", "logs", "metrics", "__init__"},
 ]
 LIBRARY_OWNERS = {

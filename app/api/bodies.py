@@ -5,12 +5,10 @@ import gzip
 import io
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 
 import zstandard
-from starlette.requests import Request
+from fastapi import Request
 
-from app.api.connection import Connection
 from app.errors import InvalidRequest, TooLarge
 
 MAX_BODY_BYTES = 48 * 2**20  # above the largest body that Sarvam takes
@@ -19,14 +17,14 @@ UPLOAD_SECONDS = 600
 _expander = ThreadPoolExecutor(1, "expander")  # one at a time, since a tiny body can swell to the limit
 
 
-async def read_body(request: Request, connection: Connection) -> bytes:
+async def read_body(request: Request) -> bytes:
     encoding = request.headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "zstd"):
         raise InvalidRequest("The body may be sent plain, or with the Content-Encoding gzip or zstd.", status=415)
     _check_size(int(request.headers.get("content-length", 0)))
     chunks, size = [], 0
     try:
-        async with asyncio.timeout(UPLOAD_SECONDS) if connection.is_receiving else nullcontext():
+        async with asyncio.timeout(UPLOAD_SECONDS):
             async for chunk in request.stream():
                 _check_size(size := size + len(chunk))
                 chunks.append(chunk)

@@ -1,140 +1,102 @@
-"""One chat completion: runs its choices and frames them as a reply or a stream."""
+"""One chat completion: runs its choices, and reports them whole or as they grow."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
+from collections.abc import Sequence
 
-from app.chat.choice import ChoiceWriter
 from app.chat.choice_calls import ChoiceCalls
 from app.chat.plan import Plan
-from app.chat.recording import Tally
-from app.protocol.codec import Json, encode
-from app.protocol.ids import new_id
-from app.protocol.sse import DONE, Emit, data_frame, escape_separators
+from app.chat.recording import answer_items, as_stored
+from app.journal import Journal
+from app.protocol.chat import ChatEvent, Choice, ChoiceDelta, ChoiceEnded, SendChat, Totals
+from app.protocol.codec import Json
+from app.protocol.ids import ItemIds, new_id
+from app.protocol.items import Item
+from app.protocol.request import Options
+from app.protocol.response import Chain, Response
+from app.protocol.usage import Usage
+from app.store.store import Store
 from app.upstream.call import SAMPLING
-from app.upstream.client import broke_off
-from app.upstream.replies import ChatChoice
-
-T = TypeVar("T")
+from app.upstream.meter import Meter
 
 CHOICES_AT_ONCE = 8
 
+_SHOWN_OPTIONS = SAMPLING | {"max_tokens"}
+
 
 class Completion:
-    def __init__(self, plan: Plan, upstream: ChoiceCalls, tally: Tally) -> None:
-        self._plan, self._request, self._upstream = plan, plan.request, upstream
-        self._tally = tally
+    """Given `recorded`, the client's messages, it is stored as one turn. The reply does not wait for that."""
+
+    def __init__(self, plan: Plan, meter: Meter, store: Store, recorded: list[Item] | None) -> None:
+        self.plan, self.meter, request = plan, meter, plan.request
+        self.choices = [Choice() for _ in range(request.n)]
+        options = Options(request.model, store=recorded is not None, stream=request.stream, user=request.user)
+        self.response = response = Response(new_id("chatcmpl-"), int(time.time()), options)
+        self._ids = ItemIds(response.id)
+        self._journal = Journal(store, meter, response, Chain(response.id, []), as_stored(recorded or [], self._ids))
         self._started_at = time.perf_counter()
         self._first_token_at: float | None = None
-        self._metrics: Json = {}
-        self._has_opened = False
-        self._unfinished = plan.request.n
-        self._head: Json = {
-            "id": new_id("chatcmpl-"),
-            "object": "chat.completion.chunk" if plan.request.stream else "chat.completion",
-            "created": int(time.time()),
-            "model": plan.request.model,
-        }
+        self._counted_again = Usage()
 
-    async def run(self, emit: Emit) -> Json | None:
-        """Gives the reply's body, or streams it through `emit`. Cancelling this stops Sarvam."""
-        error = None
+    async def run(self, send: SendChat | None) -> Totals:
+        """Fills in `choices`, and streams them through `send`. Cancelling this stops Sarvam."""
         try:
-            if self._request.stream:
-                await self._each_choice(lambda index: self._stream_choice(index, emit))
-                return None
-            return self._head | {"choices": await self._each_choice(self._whole_choice)} | self._totals()
+            await self._run_choices(send)
         except BaseException as cause:
-            error = cause
+            self._journal.commit_later(self._with_output().stopped_by(cause))
             raise
-        finally:
-            self._tally.close(self._head, [call.record() for call in self._upstream.calls], error)
+        was_cut = any(choice.finish_reason == "length" for choice in self.choices)
+        self._journal.commit_later(self._with_output().finished("max_output_tokens" if was_cut else None))
+        return self._totals()
 
-    def headers(self) -> dict[str, str]:
-        sent = self._upstream.calls[-1].body
-        sampling = encode({name: value for name, value in sent.items() if name in SAMPLING or name == "max_tokens"})
-        metrics = {f"fireworks-{name}": str(value) for name, value in self._metrics.items()}
-        return metrics | {"fireworks-sampling-options": sampling.decode()}
+    def sampling_options(self) -> Json:
+        """As Sarvam last accepted them."""
+        return {name: value for name, value in self.meter.calls[-1].body.items() if name in _SHOWN_OPTIONS}
 
-    async def _each_choice(self, make: Callable[[int], Awaitable[T]]) -> list[T]:
+    async def _run_choices(self, send: SendChat | None) -> None:
         """Sarvam gives one choice a call. The first failure stops the rest."""
-        if self._request.n == 1:
-            return [await make(0)]
+        if len(self.choices) == 1:
+            return await self._run_choice(0, send)
         slots = asyncio.Semaphore(CHOICES_AT_ONCE)
 
-        async def make_in_turn(index: int) -> T:
+        async def run_in_turn(index: int) -> None:
             async with slots:
-                return await make(index)
+                await self._run_choice(index, send)
 
         try:
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(make_in_turn(index)) for index in range(self._request.n)]
+                for index in range(len(self.choices)):
+                    group.create_task(run_in_turn(index))
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
-        return [task.result() for task in tasks]
 
-    async def _whole_choice(self, index: int) -> Json:
-        choice = await self._upstream.whole(index)
-        self._first_token_at = self._first_token_at or time.perf_counter()
-        whole = self._writer(index).whole(choice)
-        self._tally.hear(whole)
-        return whole
+    async def _run_choice(self, index: int, send: SendChat | None) -> None:
+        choice, calls = self.choices[index], ChoiceCalls(self.plan, self.meter, index)
+        is_kept = send is None or self.response.options.store
 
-    async def _stream_choice(self, index: int, emit: Emit) -> None:
-        writer = self._writer(index)
+        async def pass_on(deltas: Sequence[ChoiceDelta]) -> None:
+            if deltas and not self._first_token_at:
+                self._first_token_at = time.perf_counter()
+            if is_kept:
+                choice.deltas += deltas
+            if send:
+                await send(deltas)
 
-        async def pass_on(choices: Iterable[ChatChoice]) -> None:
-            frames = [self._opening()]
-            try:
-                for choice in choices:
-                    if delta := writer.delta(choice):
-                        self._tally.hear(delta)
-                        frames.append(data_frame(self._head | {"choices": [delta], "usage": None}))
-                        self._first_token_at = self._first_token_at or time.perf_counter()
-            finally:  # what came ahead of an error in the same read is still the client's
-                if data := b"".join(frames):
-                    await emit(escape_separators(data))
+        choice.finish_reason = await calls.run(pass_on)
+        if index:  # as on Fireworks, several choices count their shared prompt once
+            self._counted_again += calls.prompt_usage
+        if send:
+            is_last = all(each.finish_reason for each in self.choices)
+            ending: list[ChatEvent] = [ChoiceEnded(index, choice.finish_reason, self._totals() if is_last else None)]
+            await send(ending)
 
-        if self._plan.grammar:
-            await pass_on([await self._upstream.whole(index)])
-        else:
-            await self._upstream.stream(index, pass_on)
-        if writer.finish_reason is None:
-            raise broke_off()
-        self._unfinished -= 1
-        self._tally.hear(last := writer.last())
-        await emit(self._ending(last))
+    def _totals(self) -> Totals:
+        now, again = time.perf_counter(), self._counted_again
+        usage = self.meter.usage + Usage(-again.input_tokens, -again.cached_tokens)
+        return Totals(usage, (self._first_token_at or now) - self._started_at, now - self._started_at)
 
-    def _opening(self) -> bytes:
-        """Every choice is opened at once and in order, since the OpenAI SDK's helper fails if they race."""
-        if self._has_opened:
-            return b""
-        self._has_opened = True
-        firsts = [self._writer(index).first() for index in range(self._request.n)]
-        return b"".join(data_frame(self._head | {"choices": [first], "usage": None}) for first in firsts)
-
-    def _ending(self, last_delta: Json) -> bytes:
-        chunk = self._head | {"choices": [last_delta], "usage": None}
-        if self._unfinished:
-            return data_frame(chunk)
-        totals, options = self._totals(), self._request.stream_options
-        if options and options.include_usage:  # OpenAI's form. Unasked, it would break code that reads choices[0]
-            usage_chunk: Json = self._head | {"choices": [], "usage": totals.pop("usage")}
-            return data_frame(chunk | totals) + data_frame(usage_chunk) + DONE
-        return data_frame(chunk | totals) + DONE
-
-    def _totals(self) -> Json:
-        usage, now = self._upstream.usage(), time.perf_counter()
-        self._metrics = {
-            "prompt-tokens": usage.input_tokens,
-            "cached-prompt-tokens": usage.cached_tokens,
-            "server-time-to-first-token": round((self._first_token_at or now) - self._started_at, 4),
-            "server-processing-time": round(now - self._started_at, 4),
-        }
-        totals: Json = {"usage": usage.wire_for_chat()}
-        return totals | {"perf_metrics": self._metrics} if self._request.perf_metrics_in_response else totals
-
-    def _writer(self, index: int) -> ChoiceWriter:
-        legacy = not isinstance(self._request.logprobs, bool)
-        return ChoiceWriter(index, legacy_logprobs=legacy, withhold_reasoning=self._plan.withhold_reasoning)
+    def _with_output(self) -> Response:
+        if self.response.options.store:
+            self.response.output = as_stored(answer_items(self.choices), self._ids)
+            self.response.outcome.usage = self.meter.usage
+        return self.response

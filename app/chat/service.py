@@ -1,15 +1,12 @@
 """Takes a chat request through both stages, ready to run."""
 
 import asyncio
-import hashlib
 from typing import TYPE_CHECKING
 
 from app.chat import nim
-from app.chat.choice_calls import ChoiceCalls
 from app.chat.completion import Completion
 from app.chat.messages import read_messages
 from app.chat.plan import make_plan
-from app.chat.recording import Recording, Tally
 from app.chat.request import read_request
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json
@@ -19,16 +16,15 @@ from app.store.store import Store
 from app.tools.tool_services import ToolServices
 from app.upstream.catalog import Catalog
 from app.upstream.client import Upstream
+from app.upstream.meter import Meter
 
 if TYPE_CHECKING:
     from app.chat.grammar import Grammar
 
 
 class Chat:
-    def __init__(
-        self, catalog: Catalog, upstream: Upstream, store: Store, tool_services: ToolServices, config: Config
-    ) -> None:
-        self._catalog, self._upstream, self._store, self._tool_services = catalog, upstream, store, tool_services
+    def __init__(self, catalog: Catalog, upstream: Upstream, store: Store, tools: ToolServices, config: Config) -> None:
+        self._catalog, self._upstream, self._store, self._tools = catalog, upstream, store, tools
         self._config = config
 
     async def prepare(self, caller: Caller, body: Json, session: str | None, adjustments: Adjustments) -> Completion:
@@ -36,19 +32,14 @@ class Chat:
         request = read_request(fields, adjustments)
         model = self._catalog.resolve(request.model)
         items = read_messages(request.messages, model, adjustments)
-        await self._tool_services.inline_images(items, "messages")
+        await self._tools.inline_images(items, "messages")
         grammar = None
         if request.response_format and request.response_format.type == "grammar":
             param = origins.get("response_format", "response_format.grammar")
             grammar = await asyncio.to_thread(_read_grammar, request.response_format.grammar, param)
         plan = make_plan(request, origins, items, model, grammar, adjustments)
-
-        # Hashed, since a client's text may not be fit for a header.
-        session = session or request.prompt_cache_key or request.user
-        affinity = session and hashlib.sha256(f"{caller.project}\n{session}".encode()).hexdigest()[:32]
-        is_recorded = self._config.project(caller.project).record_chat
-        tally = Recording(self._store, caller, request, items) if is_recorded else Tally(self._store, caller)
-        return Completion(plan, ChoiceCalls(self._upstream, plan, affinity, adjustments), tally)
+        meter = Meter(self._upstream, caller, adjustments, session or request.prompt_cache_key or request.user)
+        return Completion(plan, meter, self._store, items if self._config.project(caller.project).record_chat else None)
 
 
 def _read_grammar(source: str | None, param: str) -> "Grammar":

@@ -112,5 +112,5 @@ async def _track_an_order_in_hindi(shop: _App) -> None:
     await shop.say("धन्यवाद!", Reply("आपका स्वागत है। पढ़ने का आनंद लीजिए!"), answered, **fields)
 
 
-async def _discard(frames: bytes) -> None:
+async def _discard(events: object) -> None:
     pass

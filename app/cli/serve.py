@@ -58,7 +58,7 @@ def serve(
             host=host,
             port=port,
             workers=workers,
-            http="app.api.connection:Connection",
+            http="app.api.connection:GuardedConnection",
             ws="none",
             log_config=logging_config(settings.log_level),
             access_log=False,

@@ -3,14 +3,14 @@
 from starlette.responses import Response
 
 from app.audit.results import Selection
-from app.console.page_context import PageContext
+from app.console.page_context import PageContext, SignedIn
 from app.errors import InvalidRequest
 from app.protocol.codec import convert
 
 _TARGETS = ("response", "thread", "user")
 
 
-async def erase(context: PageContext) -> Response:
+async def erase(context: SignedIn) -> Response:
     selection = _selection(context)
     erasure = await context.audit.erase(context.auditor, selection, dry_run=context.request.method != "POST")
     return await context.page("erase.html", selection=selection, erasure=erasure)

@@ -6,11 +6,12 @@ from starlette.responses import Response, StreamingResponse
 
 from app.audit.formats import FORMATS
 from app.console.criteria import Criteria
-from app.console.page_context import PageContext
+from app.console.guards import HEADERS
+from app.console.page_context import SignedIn
 from app.errors import InvalidRequest
 
 
-async def export(context: PageContext) -> Response:
+async def export(context: SignedIn) -> Response:
     if (form := next((name for name in FORMATS if name == context.query("format")), None)) is None:
         raise InvalidRequest(f"The format must be one of: {', '.join(FORMATS)}.")
     thread_id = context.request.query_params.get("thread")
@@ -22,5 +23,5 @@ async def export(context: PageContext) -> Response:
         async for piece in pieces:
             yield piece
 
-    headers = {"content-disposition": f'attachment; filename="smriti.{FORMATS[form].suffix}"'}
+    headers = HEADERS | {"content-disposition": f'attachment; filename="smriti.{FORMATS[form].suffix}"'}
     return StreamingResponse(whole(), media_type=FORMATS[form].media_type, headers=headers)

@@ -1,37 +1,30 @@
-"""What a page is given."""
+"""The dependency that every page behind the sign-in takes."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from starlette.requests import Request
-from starlette.responses import Response
+from fastapi import Depends, Request, Response
 
 from app.audit.service import Audit
+from app.console.guards import read_form
 from app.console.rendering import render
-from app.console.sessions import Session, Sessions
+from app.console.sessions import COOKIE, Session, Sessions
+from app.errors import Forbidden
 from app.protocol.usage import Caller
-from app.upstream.catalog import Catalog
-
-
-@dataclass(frozen=True, slots=True)
-class Console:
-    """The parts of a running gateway that the console uses."""
-
-    audit: Audit
-    catalog: Catalog
-    sessions: Sessions
+from app.services import Services
 
 
 @dataclass(frozen=True, slots=True)
 class PageContext:
     """One request from someone who is signed in."""
 
-    console: Console
+    services: Services
     request: Request
     session: Session
 
     @property
     def audit(self) -> Audit:
-        return self.console.audit
+        return self.services.audit
 
     @property
     def auditor(self) -> Caller:
@@ -42,3 +35,14 @@ class PageContext:
 
     async def page(self, template: str, **context: object) -> Response:
         return await render(template, 200, session=self.session, **context)
+
+
+async def _signed_in(request: Request) -> PageContext:
+    services = request.app.state.services
+    session = request.scope["console_session"] = await Sessions(services).resume(request.cookies.get(COOKIE, ""))
+    if request.method == "POST" and not session.sent(await read_form(request)):
+        raise Forbidden("This form is from another session, so nothing was done. Open the page again.")
+    return PageContext(services, request, session)
+
+
+SignedIn = Annotated[PageContext, Depends(_signed_in)]

@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from app.console import formats
+from app.console.guards import HEADERS
 from app.errors import NotFound
 
 if TYPE_CHECKING:
@@ -29,19 +30,19 @@ def link(path: str = "", **query: object) -> str:
 
 
 def redirect(address: str) -> Response:
-    return RedirectResponse(address, 303)
+    return RedirectResponse(address, 303, HEADERS)
 
 
 async def render(template: str, status: int = 200, **context: object) -> Response:
     """In a thread, so that a long transcript does not hold up this worker's streams."""
     html = await asyncio.to_thread(lambda: _templates().get_template(template).render(context))
-    return HTMLResponse(html, status)
+    return HTMLResponse(html, status, HEADERS)
 
 
-def static_file(name: str) -> Response:
+async def static_file(name: str) -> Response:
     if (content := _static_files().get(name)) is None:
         raise NotFound("The console has no such file.")
-    return Response(content, media_type=_MEDIA_TYPES[PurePath(name).suffix], headers={"cache-control": "max-age=300"})
+    return Response(content, 200, HEADERS | {"cache-control": "max-age=300"}, _MEDIA_TYPES[PurePath(name).suffix])
 
 
 @functools.cache

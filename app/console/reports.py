@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from app.console.charts import day_chart
 from app.console.criteria import Criteria
-from app.console.page_context import PageContext
+from app.console.page_context import SignedIn
 from app.protocol.usage import Usage
 from app.store.records import UsageRow
 
@@ -33,20 +33,20 @@ class _Sum:
         self.usage += row.usage
 
 
-async def usage(context: PageContext) -> Response:
+async def usage(context: SignedIn) -> Response:
     criteria = Criteria.of(context)
     first, last = criteria.days()
     today = datetime.now(UTC).date()
     last = last or max(today, first or today)
     first = first or last - timedelta(DEFAULT_DAYS - 1)
     criteria = replace(criteria, since=first.isoformat(), until=last.isoformat())
-    rows = await context.audit.usage(context.auditor, criteria.filters(), context.console.catalog)
+    rows = await context.audit.usage(context.auditor, criteria.filters(), context.services.catalog)
     by_day = _sums(rows, lambda row: row.day)
     return await context.page(
         "usage.html",
         criteria=criteria,
         projects=await context.audit.projects(context.auditor),
-        catalog=context.console.catalog,
+        catalog=context.services.catalog,
         total=_sums(rows, lambda row: "all").get("all"),
         chart=day_chart({day: total.cost for day, total in by_day.items()}, first, last),
         by_day=by_day,
@@ -55,7 +55,7 @@ async def usage(context: PageContext) -> Response:
     )
 
 
-async def access_log(context: PageContext) -> Response:
+async def access_log(context: SignedIn) -> Response:
     project, cursor = context.query("project") or None, context.query("cursor") or None
     return await context.page(
         "access.html",

@@ -11,6 +11,7 @@ from app.protocol.usage import Caller
 from app.services import Services
 from app.store.keys import digest_of
 
+COOKIE = "smriti_session"
 LIFETIME_SECONDS = 8 * 3600
 
 _COOKIE = re.compile(r"(?P<key_id>\w{1,64})\.(?P<expires>\d{1,12})\.[0-9a-f]{64}", re.ASCII)

@@ -6,29 +6,27 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app.console.guards import is_behind_tls, read_form
-from app.console.page_context import Console, PageContext
+from app.console.page_context import SignedIn
 from app.console.rendering import ROOT, link, redirect, render
-from app.console.sessions import LIFETIME_SECONDS
+from app.console.sessions import COOKIE, LIFETIME_SECONDS, Sessions
 from app.errors import Forbidden, Unauthorized
-
-COOKIE = "smriti_session"
 
 _OWN_ADDRESS = re.compile(rf"{ROOT}(?:[/?][!-~]*)?")
 
 
-async def sign_in(console: Console, request: Request) -> Response:
+async def sign_in(request: Request) -> Response:
     if request.method != "POST":
         return await render("sign_in.html", session=None, problem=None)
     form = await read_form(request)
     try:
-        cookie = await console.sessions.begin(form.get("key", "").strip())
+        cookie = await Sessions(request.app.state.services).begin(form.get("key", "").strip())
     except (Unauthorized, Forbidden) as error:
         return await render("sign_in.html", error.status, session=None, problem=error.message)
     wanted = request.query_params.get("next", "")
     return _with_cookie(redirect(wanted if _OWN_ADDRESS.fullmatch(wanted) else ROOT), request, cookie, LIFETIME_SECONDS)
 
 
-async def sign_out(context: PageContext) -> Response:
+async def sign_out(context: SignedIn) -> Response:
     return _with_cookie(redirect(link("/sign-in")), context.request, "", 0)
 
 

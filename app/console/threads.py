@@ -8,7 +8,7 @@ from app.audit.service import STATUSES
 from app.console.blocks import Narrator
 from app.console.branches import path_through
 from app.console.criteria import Criteria
-from app.console.page_context import PageContext
+from app.console.page_context import SignedIn
 from app.console.rendering import link, redirect
 from app.errors import NotFound
 from app.protocol.usage import Usage
@@ -23,7 +23,7 @@ class _Totals(NamedTuple):
     seconds: float
 
 
-async def find(context: PageContext) -> Response:
+async def find(context: SignedIn) -> Response:
     words, cursor, criteria = context.query("q").strip(), context.query("cursor") or None, Criteria.of(context)
     if is_stored_id(words):
         return redirect(f"{link(f'/threads/{words}', turn=words)}#{words}")
@@ -36,12 +36,12 @@ async def find(context: PageContext) -> Response:
         cursor=cursor,
         criteria=criteria,
         projects=await audit.projects(auditor),
-        models=context.console.catalog.models,
+        models=context.services.catalog.models,
         statuses=STATUSES,
     )
 
 
-async def transcript(context: PageContext) -> Response:
+async def transcript(context: SignedIn) -> Response:
     found = await context.audit.transcript(context.auditor, context.request.path_params["id"])
     narrator = Narrator()
     path = path_through(found.turns, context.query("turn"))
@@ -53,7 +53,7 @@ async def transcript(context: PageContext) -> Response:
     )
 
 
-async def turn(context: PageContext) -> Response:
+async def turn(context: SignedIn) -> Response:
     turn_id = context.request.path_params["id"]
     found = await context.audit.transcript(context.auditor, turn_id)
     if (stored := next((each for each in found.turns if each.id == turn_id), None)) is None:

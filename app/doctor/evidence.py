@@ -6,14 +6,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from app.errors import ApiError, ContextOverflow, NotFound, UpstreamError
+from app.protocol.events import ResponseEvent
 from app.protocol.ids import ItemIds, new_id
 from app.protocol.usage import Route
 from app.responses.assembler import Assembler
-from app.responses.events import Events
 from app.responses.output import Output
 from app.upstream.answer import Answer
-from app.upstream.faults import Fault
-from app.upstream.replies import CHAT_REPLY, REPLY, STREAM_EVENT, ChatReply, Reply
+from app.upstream.replies import CHAT_REPLY, REPLY, STREAM_EVENT
 
 
 class Outcome(NamedTuple):
@@ -61,8 +60,6 @@ def answered(*allowed: object) -> ReadAnswer:
 
 async def carried_usage(answer: Answer, _: Route) -> Outcome:
     chunks = [chunk async for batch in answer.events(CHAT_REPLY) for chunk in batch]
-    for chunk in chunks:
-        _raise_if_failed(chunk)
     if any(chunk.usage and chunk.usage.counted().input_tokens for chunk in chunks):
         return Outcome(True)
     return Outcome(False, "No chunk had token counts.")
@@ -70,19 +67,18 @@ async def carried_usage(answer: Answer, _: Route) -> Outcome:
 
 async def assembled(answer: Answer, _: Route) -> Outcome:
     """Runs the gateway's own assembler. A delta is understood if a client would have been sent something for it."""
-    relayed = Events()
+    relayed: list[ResponseEvent] = []
     assembler = Assembler(Output([], ItemIds(new_id("resp_")), relayed), withhold_reasoning=False)
     deltas, understood = set(), set()
     for event in [event async for batch in answer.events(STREAM_EVENT) for event in batch]:
-        assembler.hear(event)
-        frames = relayed.drain()
+        relayed.clear()
+        assembler.handle(event)
         if event.type.endswith(".delta") and event.delta:
             deltas.add(event.type)
-            if frames:
+            if relayed:
                 understood.add(event.type)
     if assembler.reply is None:
         return Outcome(False, "The stream had no final event that Smriti knows.")
-    _raise_if_failed(assembler.reply)
     if unknown := deltas - understood:
         return Outcome(False, f"Smriti does not relay {', '.join(sorted(unknown))}.")
     if deltas:
@@ -123,21 +119,19 @@ def inconclusive(_: ApiError) -> None:
 async def _read(answer: Answer, route: Route) -> _Said:
     """Decodes a whole reply as the gateway would. One that it could not use proves nothing about the probe's field."""
     if route == "responses":
-        _raise_if_failed(reply := await answer.whole(REPLY))
+        reply = await answer.whole(REPLY)
+        if reply.error:
+            answer.raise_if_failed()
         if reply.output is None:
             raise UpstreamError("Sarvam's reply had no `output`.")
         text = "".join(item.text for item in reply.output if item.type == "message")
         trace = "".join(item.text for item in reply.output if item.type == "reasoning")
         usage, cut_short = reply.usage, reply.status == "incomplete"
     else:
-        _raise_if_failed(completion := await answer.whole(CHAT_REPLY))
+        completion = await answer.whole(CHAT_REPLY)
+        answer.raise_if_failed()
         if not completion.choices or (message := completion.choices[0].message) is None:
             raise UpstreamError("Sarvam's reply had no choice with a message.")
         text, trace = message.content or "", message.reasoning_content or ""
         usage, cut_short = completion.usage, completion.choices[0].finish_reason == "length"
     return _Said(text, bool(trace.strip() or (usage and usage.counted().reasoning_tokens)), cut_short)
-
-
-def _raise_if_failed(reply: Reply | ChatReply) -> None:
-    if reply.error or (isinstance(reply, Reply) and reply.status == "failed"):
-        raise Fault.in_reply(reply.error).as_error()

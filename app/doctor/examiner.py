@@ -12,14 +12,16 @@ from app.doctor.probes import Probe
 from app.errors import ApiError, NotFound, SetupError
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json
-from app.protocol.usage import Route
+from app.protocol.usage import Caller, Route
 from app.settings import Settings
 from app.upstream.call import Call
 from app.upstream.catalog import Catalog, Model
 from app.upstream.client import Upstream
 from app.upstream.faults import NO_RETRY
+from app.upstream.meter import Meter
 
 TIMEOUT_SECONDS = 60
+_DOCTOR = Caller("default", "sarvam", "sarvam")
 
 Verdict = Literal["agrees", "differs", "could not tell", "for information"]
 
@@ -78,9 +80,19 @@ class Examiner:
         await asyncio.sleep(self._next_call_at - time.monotonic())
         self._next_call_at = time.monotonic() + self._interval
         # The client drops a refused field unless it is strict, and remembers the refusal unless it is new.
-        call = Call(route, model, model.id, body, Adjustments(strict=True))
-        async with aclosing(Upstream(self._settings, self._catalog)) as upstream, upstream.send(call) as answer:
-            return await read(answer, route)
+        async with aclosing(Upstream(self._settings, self._catalog)) as upstream:
+            meter = Meter(upstream, _DOCTOR, Adjustments(strict=True), None)
+            return await meter.call(_OneCall(Call(route, model, model.id, body)), lambda answer: read(answer, route))
+
+
+class _OneCall(NamedTuple):
+    call: Call
+
+    def next_call(self) -> Call:
+        return self.call
+
+    def refit(self, refused: Call, error: ApiError) -> bool:
+        return False
 
 
 def _stop_if_hopeless(error: ApiError) -> None:

@@ -1,1 +1,1 @@
-"""Fits a request to what one Sarvam model accepts. Pure: values in, values out."""
+"""Fits a request to what one model accepts. No I/O, and no argument is changed but `adjustments`."""

@@ -1,7 +1,7 @@
 """A chain's history as one model is sent it. Most of it is the same from turn to turn, so it is worked out once."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple
 
 from msgspec import Raw, structs
 
@@ -12,7 +12,7 @@ from app.fitting.trimming import kept_before
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode
 from app.protocol.items import Item
-from app.protocol.response import Chain, Turn
+from app.protocol.response import Turn
 from app.upstream.catalog import Model
 
 
@@ -44,8 +44,11 @@ class History:
 
 
 @dataclass(frozen=True, slots=True)
-class _Settled:
-    """A history that seldom changes. It ends after a turn's input, since an agent's output is a call."""
+class Prefix:
+    """The start of a chain's history, kept from turn to turn.
+
+    It ends after a turn's input and not its output, which is often a tool call that the next turn will answer.
+    """
 
     model: Model
     turn_count: int = 0
@@ -53,48 +56,51 @@ class _Settled:
     history: History = field(default_factory=History)
     repairs: Adjustments = field(default_factory=Adjustments)
     open_ids: set[str] = field(default_factory=set)
-    """Abandoned calls and approval requests. A late answer to one does change it."""
+    """Its calls and approval requests that have no answer. A late answer to one changes the prefix."""
 
-    @classmethod
-    def of(cls, chain: Chain, model: Model) -> Self:
-        known = chain.memo.get(cls)
-        if isinstance(known, cls) and known.model == model:
-            last = chain.turns[known.turn_count - 1 : known.turn_count]
-            if last and last[0].id == known.last_turn_id:  # or it is of another branch
-                return known
-        return cls(model)
+    def begins(self, turns: list[Turn], model: Model) -> bool:
+        """False for another model, or another branch of the thread."""
+        last = turns[self.turn_count - 1 : self.turn_count]
+        return self.model == model and bool(last) and last[0].id == self.last_turn_id
 
     def rest_of(self, turns: list[Turn]) -> list[Turn]:
         if not self.turn_count:
             return turns
         return [structs.replace(turns[self.turn_count - 1], input=[]), *turns[self.turn_count :]]
 
-    def extended(self, layout: Layout, turns: list[Turn]) -> "_Settled":
+    def extended(self, layout: Layout, turns: list[Turn]) -> "Prefix":
         repairs = Adjustments()
         repairs.include(self.repairs)
         history = self.history.followed_by(layout.items(repairs), self.model, repairs).all_encoded()
-        return _Settled(self.model, len(turns), turns[-1].id, history, repairs, self.open_ids | layout.open_ids)
+        return Prefix(self.model, len(turns), turns[-1].id, history, repairs, self.open_ids | layout.open_ids)
+
+
+class Fitted(NamedTuple):
+    history: History
+    prefix: Prefix
+    """To pass as `known` for the thread's next turn."""
+    new_input: list[Item]
+    """As it is to be stored."""
 
 
 def history_of(
-    chain: Chain, new_input: list[Item], own_output: list[Item] | None, model: Model, adjustments: Adjustments
-) -> History:
-    """`own_output` is what the response has put out so far, or None before its first round."""
-    own_turn = Turn("", None, "in_progress", new_input, own_output or [])
-    settled, layout = _Settled.of(chain, model), Layout()
-    if may_bear_on([*settled.rest_of(chain.turns), own_turn], settled.open_ids):
-        settled = _Settled(model)
-    if chain.turns:
-        *older, head = settled.rest_of(chain.turns)
+    turns: list[Turn], own_turn: Turn, known: Prefix | None, model: Model, adjustments: Adjustments, *, is_new: bool
+) -> Fitted:
+    """`own_turn` is the response's input and its output so far. `is_new` checks that input, before the first round."""
+    prefix = known if known and known.begins(turns, model) else Prefix(model)
+    layout, new_input = Layout(), own_turn.input
+    if may_bear_on([*prefix.rest_of(turns), own_turn], prefix.open_ids):
+        prefix = Prefix(model)
+    if turns:
+        *older, head = prefix.rest_of(turns)
         heads_output = structs.replace(head, input=[])
         layout.add_turns([*older, structs.replace(head, output=[])])
         if not may_bear_on([heads_output, own_turn], layout.open_ids):
-            settled = chain.memo[_Settled] = settled.extended(layout, chain.turns)
-            layout = Layout()
+            prefix, layout = prefix.extended(layout, turns), Layout()
         layout.add_turns([heads_output])
-    if own_output is None:
-        layout.add_new(new_input, "input")
-    else:  # the input was checked before the first round, and a call that it answers may have been erased since
+    if is_new:
+        new_input = layout.add_new(new_input, "input")
+    else:  # a call that the input answers may have been erased since the first round
         layout.add_turns([own_turn])
-    adjustments.include(settled.repairs)
-    return settled.history.followed_by(layout.items(adjustments), model, adjustments)
+    adjustments.include(prefix.repairs)
+    return Fitted(prefix.history.followed_by(layout.items(adjustments), model, adjustments), prefix, new_input)

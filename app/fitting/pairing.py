@@ -5,6 +5,8 @@ Only messages, reasoning, function calls and outputs come out: a tool that the g
 
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import invalid
 from app.protocol.items import (
@@ -38,17 +40,17 @@ class _Round:
     cut_off: bool = False
     """The next turn was erased. It probably held the outputs, so a call without one is dropped, not filled in."""
 
-    def answer(self, output: FunctionOutput) -> bool:
+    def answer(self, output: FunctionOutput) -> FunctionCall | None:
+        """Gives the waiting call that the output answers, if there is one."""
         waiting = self.waiting.get(output.call_id, [])
         if output.call_item_id:
             place = next((place for place, call in enumerate(waiting) if call.id == output.call_item_id), None)
         else:
             place = 0 if waiting and not self.cut_off else None
         if place is None:
-            return False
-        output.call_item_id = waiting.pop(place).id
+            return None
         self.outputs.append(output)
-        return True
+        return waiting.pop(place)
 
     def add_answered(self, call: ModelCall, output: str | list[Part]) -> None:
         call_id = call.call_id or call.id
@@ -75,7 +77,7 @@ class Layout:
 
     @property
     def open_ids(self) -> set[str]:
-        """Of the calls and approval requests that can still be answered."""
+        """The ids of the calls and approval requests that can still be answered."""
         calls = (call_id for call_id, asked_in in self._latest_round_of.items() if asked_in.waiting[call_id])
         return {*calls, *self._approval_requests}
 
@@ -87,10 +89,15 @@ class Layout:
                 self._add(turn.input)
                 self._add(turn.lasting_output)
 
-    def add_new(self, items: list[Item], param: str) -> None:
-        """Also notes on each output which call it answers."""
-        if orphans := self._add(items):
-            raise invalid(param, f"no function call with the id {orphans[0].call_id!r} is waiting for an output")
+    def add_new(self, items: list[Item], param: str) -> list[Item]:
+        """Gives the items as they are to be stored: each output names the call that it answers."""
+        linked, answered = items[:], self._add(items)
+        for index, item in enumerate(items):
+            if type(item) is FunctionOutput:
+                if index not in answered:
+                    raise invalid(param, f"no function call with the id {item.call_id!r} is waiting for an output")
+                linked[index] = structs.replace(item, call_item_id=answered[index].id)
+        return linked
 
     def items(self, adjustments: Adjustments) -> list[Item]:
         if self._has_gap:
@@ -103,11 +110,11 @@ class Layout:
                 history.append(entry)
         return history
 
-    def _add(self, items: list[Item]) -> list[FunctionOutput]:
-        """Returns the outputs that answer no call."""
-        orphans = []
+    def _add(self, items: list[Item]) -> dict[int, FunctionCall]:
+        """Gives the calls that were answered, by their outputs' places. Any other output is left out."""
+        answered = {}
         current: _Round | None = None
-        for item in items:
+        for index, item in enumerate(items):
             if type(item) is Message or type(item) is Reasoning:
                 # Text after calls was said alongside them, unless their results have already come.
                 if current and not current.outputs and not (type(item) is Message and item.role != "assistant"):
@@ -118,8 +125,8 @@ class Layout:
             elif type(item) is FunctionOutput:
                 current = None
                 asked_in = self._latest_round_of.get(item.call_id)
-                if not (asked_in and asked_in.answer(item)):
-                    orphans.append(item)
+                if asked_in and (call := asked_in.answer(item)):
+                    answered[index] = call
             elif type(item) is FunctionCall:
                 current = current or self._new_round()
                 current.said.append(item)
@@ -134,7 +141,7 @@ class Layout:
             elif type(item) is Approval and (declined := self._declined_by(item)):
                 current = current or self._new_round()
                 current.add_answered(declined, f"{DECLINED} {item.reason or ''}".strip())
-        return orphans
+        return answered
 
     def _declined_by(self, approval: Approval) -> ApprovalRequest | None:
         request = self._approval_requests.pop(approval.approval_request_id, None)

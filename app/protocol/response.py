@@ -1,14 +1,15 @@
 """The response object, and the turns that a conversation is made of."""
 
+import time
 from typing import Self
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
-from app.errors import ApiError, ContextOverflow
+from app.errors import HUNG_UP, ApiError, ContextOverflow
 from app.protocol.codec import Json
 from app.protocol.items import Item, ToolRun, shown
 from app.protocol.request import Options
-from app.protocol.status import Status, TurnStatus
+from app.protocol.status import Status, TurnStatus, next_status
 from app.protocol.usage import Usage
 
 
@@ -45,6 +46,24 @@ class Response(Struct):
     status: Status = "in_progress"
     output: list[Item] = []
     outcome: Outcome = field(default_factory=Outcome)
+
+    def finished(self, incomplete_reason: str | None) -> "Response":
+        if incomplete_reason:
+            return self._ended("incomplete", incomplete_reason=incomplete_reason)
+        return self._ended("completed", completed_at=int(time.time()))
+
+    def failed(self, error: ApiError) -> "Response":
+        return self._ended("failed", error=Failure.of(error))
+
+    def stopped_by(self, cause: BaseException) -> "Response":
+        if HUNG_UP in cause.args:
+            return self._ended("cancelled")
+        return self.failed(cause if isinstance(cause, ApiError) else ApiError("The gateway failed or was stopped."))
+
+    def _ended(self, status: Status, **outcome: object) -> "Response":
+        """A copy, so that the response in progress can still fail if this ending cannot be stored."""
+        assert next_status(self.status, status) == status, f"a response cannot go from {self.status} to {status}"
+        return structs.replace(self, status=status, outcome=structs.replace(self.outcome, **outcome))
 
     def wire(self) -> Json:
         """Every key that Fireworks gives, in its order, then the rest of those that Open Responses requires."""

@@ -1,13 +1,8 @@
 """Server-sent events, read and written as bytes so that no character is ever split."""
 
-from collections.abc import Awaitable, Callable
-
 from app.protocol.codec import encode
 
 DONE = b"data: [DONE]\n\n"
-
-Emit = Callable[[bytes], Awaitable[None]]
-"""Sends whole events to the client."""
 
 
 class EventReader:

@@ -7,8 +7,7 @@ or change id on the way, and the final object may hold more or less than was str
 from app.protocol.codec import Json
 from app.protocol.items import FunctionCall, Item, ItemStatus, Message, Reasoning, Text
 from app.responses.output import Draft, Output
-from app.upstream.faults import Fault
-from app.upstream.replies import ErrorBody, OutputItem, Reply, StreamEvent
+from app.upstream.replies import OutputItem, Reply, StreamEvent
 
 _KINDS: dict[str, type[Item]] = {"message": Message, "reasoning": Reasoning, "function_call": FunctionCall}
 _CHANNELS: dict[str, type[Item]] = {
@@ -19,13 +18,12 @@ _CHANNELS: dict[str, type[Item]] = {
     "response.reasoning_summary_text": Reasoning,
     "response.function_call_arguments": FunctionCall,
 }
-_ENDINGS = {"response.completed": "completed", "response.incomplete": "incomplete", "response.failed": "failed"}
 
 
 class Assembler:
     def __init__(self, output: Output, *, withhold_reasoning: bool) -> None:
         self.reply: Reply | None = None
-        """Sarvam's last word, once it has come."""
+        """Sarvam's final object, once it has come."""
         self._output = output
         self._withhold_reasoning = withhold_reasoning
         self._drafts: list[Draft] = []
@@ -33,29 +31,24 @@ class Assembler:
         self._by_index: dict[int, Draft] = {}
         self._channel_of: dict[Draft, str] = {}
 
-    def hear(self, event: StreamEvent) -> None:
+    def handle(self, event: StreamEvent) -> None:
         channel, _, step = event.type.rpartition(".")
         if kind := _CHANNELS.get(channel):
             draft = self._find(kind, event.item_id, event.output_index) or self._begin(kind, event.item_id, event)
-            # A trace may come both as text and as summary; the first form heard is the one kept.
+            # A trace may come both as text and as summary; the first form to arrive is the one kept.
             if step == "delta" and type(event.delta) is str and self._channel_of.setdefault(draft, channel) == channel:
                 self._output.extend(draft, event.delta, event.logprobs or [])
             elif step == "done":
                 self._name(draft, event.name, None)
                 self._catch_up(draft, event.text or event.arguments or "", event.logprobs or [])
         elif channel == "response.output_item" and event.item and (kind := _KINDS.get(event.item.type)):
-            self._hear_item(kind, event, event.item, is_done=step == "done")
-        elif status := _ENDINGS.get(event.type):
-            reply = event.response or Reply()
-            reply.status = reply.status if reply.status in ("incomplete", "failed") else status
+            self._handle_item(kind, event, event.item, is_done=step == "done")
+        elif reply := event.ending():
             self.conclude(reply)
-        elif event.error or step == "error":
-            self.conclude(Reply("failed", error=event.error or ErrorBody(event.message, event.code)))
 
     def conclude(self, reply: Reply) -> None:
         """Take the final object, adding whatever the stream left out."""
         self.reply = reply
-        reply.status = reply.status or ("failed" if reply.output is None else "completed")
         items = [item for item in reply.output or () if item.type in _KINDS]
         known = [self._by_id.get(item.id or "") or self._with_call_id(item.call_id) for item in items]
         unclaimed = [draft for draft in self._drafts if draft not in known]
@@ -69,18 +62,13 @@ class Assembler:
 
     def close(self) -> None:
         """Close what is still open, as finished only if the answer was."""
-        status = self.reply.status if self.reply else "failed"
+        status = "failed" if not self.reply or self.reply.has_failed else self.reply.status or "completed"
         for draft in self._drafts:
             # Fireworks calls a message that met the cap completed; the response's own status tells of the cut.
             is_whole = status == "completed" or (status == "incomplete" and isinstance(draft.item, Message))
             self._output.close(draft, "completed" if is_whole else "incomplete")
 
-    def fault(self) -> Fault | None:
-        if self.reply and (self.reply.error or self.reply.status not in ("completed", "incomplete")):
-            return Fault.in_reply(self.reply.error)
-        return None
-
-    def _hear_item(self, kind: type[Item], event: StreamEvent, item: OutputItem, *, is_done: bool) -> None:
+    def _handle_item(self, kind: type[Item], event: StreamEvent, item: OutputItem, *, is_done: bool) -> None:
         if is_done:
             draft = self._find(kind, item.id, event.output_index)
         else:  # a new item, unless its deltas came first
@@ -134,9 +122,9 @@ class Assembler:
 
     def _catch_up(self, draft: Draft, whole_text: str, logprobs: list[Json]) -> None:
         """Add the end that the deltas missed. What the client has already been sent stands."""
-        heard = "".join(draft.pieces)
-        if whole_text.startswith(heard):
-            self._output.extend(draft, whole_text[len(heard) :], logprobs[len(draft.logprobs) :])
+        received = "".join(draft.pieces)
+        if whole_text.startswith(received):
+            self._output.extend(draft, whole_text[len(received) :], logprobs[len(draft.logprobs) :])
 
 
 def _take_first(drafts: list[Draft], kind: type[Item]) -> Draft | None:

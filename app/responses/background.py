@@ -6,11 +6,13 @@ from collections.abc import AsyncIterator
 
 from msgspec import structs
 
+from app.encoders.responses import ResponsesEncoder
+from app.encoders.stream import EventStream, Write
 from app.errors import HUNG_UP, NotFound, Overloaded, StoreError
+from app.protocol.events import Ended, Started
 from app.protocol.response import Response
-from app.protocol.sse import DONE, Emit
+from app.protocol.sse import DONE, escape_separators
 from app.protocol.status import RUNNING
-from app.responses.events import Events
 from app.responses.generation import Generation
 from app.store.store import Store
 
@@ -57,23 +59,26 @@ class Jobs:
             await asyncio.sleep(POLL_SECONDS)
         return response
 
-    async def follow(self, project: str, response_id: str, first_number: int, emit: Emit) -> None:
+    async def follow(self, project: str, response_id: str, first_number: int, write: Write) -> None:
         """Streams the job's events from `first_number` on, whichever worker has it."""
         while True:
             batch = await self._store.events(project, response_id, first_number)
             if batch.frames:
                 first_number = batch.next_number
-                await emit(batch.frames)
+                await write(batch.frames)
             elif batch.is_running:
                 await asyncio.sleep(POLL_SECONDS)
             else:
                 break
         # The last event is made from the stored response, so it agrees with that even if the worker died.
-        response, events = await self._load(project, response_id), Events(batch.next_number)
+        response, encoder = await self._load(project, response_id), ResponsesEncoder(batch.next_number)
         if batch.next_number == 0:
-            events.started(structs.replace(response, status="in_progress", output=[]))
-        events.ended(response)
-        await emit((events.drain() if first_number < events.next_number or batch.next_number == 0 else b"") + DONE)
+            frames = encoder.encode(
+                [Started(structs.replace(response, status="in_progress", output=[])), Ended(response)]
+            )
+        else:
+            frames = encoder.encode([Ended(response)]) if first_number <= batch.next_number else DONE
+        await write(escape_separators(frames))
 
     async def _load(self, project: str, response_id: str) -> Response:
         if response := await self._store.response(project, response_id):
@@ -81,13 +86,10 @@ class Jobs:
         raise NotFound("Response not found", code="response_not_found")
 
     async def _run(self, generation: Generation) -> None:
-        async def log_events(frames: bytes) -> None:
-            if not frames.endswith(DONE):
-                generation.journal.log_events(frames)
-                await asyncio.sleep(POLL_SECONDS)  # events gather meanwhile, so a stream costs few commits
-
+        keep_alive_seconds = generation.backend.settings.keep_alive_seconds
         try:
-            await generation.run(log_events)
+            with EventStream(ResponsesEncoder(), generation.journal.log_events, keep_alive_seconds) as send:
+                await generation.run(send)
         finally:
             del self._tasks[generation.response.id]
 
@@ -102,7 +104,7 @@ class Jobs:
                 self._stop(set(ids) - await self._store.still_wanted(ids))
 
     def _stop(self, response_ids: set[str]) -> None:
-        """Not in the watcher's own frame, which would keep the last task, and so its text, in memory."""
+        """A method of its own: a variable of the watcher would keep the last task, and so its text, in memory."""
         for response_id in response_ids:
             if (task := self._tasks.get(response_id)) and not task.cancelling():
                 task.cancel(HUNG_UP)

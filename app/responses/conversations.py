@@ -3,8 +3,7 @@
 import time
 
 from app.errors import ConversationLocked, NotFound
-from app.fitting.pairing import paired_history
-from app.protocol.adjustments import Adjustments
+from app.fitting.pairing import Layout
 from app.protocol.codec import Json, invalid
 from app.protocol.ids import ItemIds, is_id, new_id
 from app.protocol.items import Approval, Item, ResultItem, shown
@@ -18,8 +17,8 @@ from app.tools.tool_services import ToolServices
 
 
 class Conversations:
-    def __init__(self, store: Store, tool_services: ToolServices) -> None:
-        self._store, self._tool_services = store, tool_services
+    def __init__(self, store: Store, services: ToolServices) -> None:
+        self._store, self._services = store, services
 
     async def create(self, caller: Caller, metadata: Json, items: list[Item]) -> Conversation:
         conversation = Conversation(new_id("conv_"), int(time.time()), metadata)
@@ -84,9 +83,11 @@ class Conversations:
         if any(isinstance(item, Approval) and item.approve for item in items):
             raise invalid("items", "an approval runs its call, so send it as the `input` of a response")
         turn_id = new_id("resp_")
-        new = await take_in(items, "items", chain, ItemIds(turn_id), caller.project, self._store, self._tool_services)
-        paired_history(chain.turns, new.items, "items", Adjustments())  # refuses an output that answers no call
-        return Turn(turn_id, chain.head_id, "added", new.to_store(), []), new.items
+        new = await take_in(items, "items", chain, ItemIds(turn_id), caller.project, self._store, self._services)
+        layout = Layout()
+        layout.add_turns(chain.turns)
+        linked = layout.add_new(new.items, "items")
+        return Turn(turn_id, chain.head_id, "added", new.to_store(linked), []), new.items
 
 
 def _find(chain: Chain, item_id: str) -> tuple[Turn, Item | ResultItem]:

@@ -35,10 +35,10 @@ class DeclaredTool:
 
 
 class DeclaredTools:
-    def __init__(self, tool_services: ToolServices, project: str, resources: AsyncExitStack) -> None:
+    def __init__(self, services: ToolServices, project: str, resources: AsyncExitStack) -> None:
         self.by_function: dict[str, DeclaredTool] = {}
         self.listings: list[ToolListing] = []
-        self._tool_services, self._project, self._resources = tool_services, project, resources
+        self._services, self._project, self._resources = services, project, resources
 
     def gather_local(self, tools: list[Tool]) -> None:
         declared = [(tool, f"tools[{index}]") for index, tool in enumerate(tools)]
@@ -66,30 +66,30 @@ class DeclaredTools:
         is_custom = isinstance(tool, CustomTool)
         definition = _as_function(tool) if isinstance(tool, CustomTool) else tool
         blank = FunctionCall(name=tool.name, is_custom=is_custom)
-        offer = DeclaredTool(definition, blank, "custom" if is_custom else "function", tool.name)
+        entry = DeclaredTool(definition, blank, "custom" if is_custom else "function", tool.name)
         if namespace:
-            offer.group = blank.namespace = namespace.name
+            entry.group = blank.namespace = namespace.name
             blank.function = names.namespaced(namespace.name, tool.name)
             description = _joined(namespace.description, definition.description)
-            offer.definition = structs.replace(definition, name=blank.function, description=description)
-        elif not is_custom and (run := self._tool_services.hosted.find(self._project, tool.name)):
-            offer.run, offer.blank = run, HostedCall(function=tool.name)
-        if self.by_function.setdefault(offer.definition.name, offer) is not offer:
-            raise invalid(f"{param}.name", f"{offer.definition.name!r} is declared twice")
+            entry.definition = structs.replace(definition, name=blank.function, description=description)
+        elif not is_custom and (run := self._services.hosted.find(self._project, tool.name)):
+            entry.run, entry.blank = run, HostedCall(function=tool.name)
+        if self.by_function.setdefault(entry.definition.name, entry) is not entry:
+            raise invalid(f"{param}.name", f"{entry.definition.name!r} is declared twice")
 
     def _offer_built_ins(self, declared: list[tuple[Tool, str]]) -> None:
         """One of each: `python` beside `code_interpreter` is still one tool."""
         if any(isinstance(tool, PythonTool) for tool, _ in declared):
-            python = self._tool_services.sandbox.function()
+            python = self._services.sandbox.function()
             self._offer(python, python.name, PythonCall(), "python")
         for tool, param in declared:
             if isinstance(tool, SearchTool):
-                search = self._tool_services.search.function(tool.allowed_domains, param)
+                search = self._services.search.function(tool.allowed_domains, param)
                 self._offer(search, search.name, SearchCall(), "web_search")
                 break
 
     async def _connect(self, tool: McpTool, access: McpAccess, param: str) -> list[ServerFunction]:
-        session = self._tool_services.mcp.connect(self._project, tool, access, f"{param}.server_url")
+        session = self._services.mcp.connect(self._project, tool, access, f"{param}.server_url")
         return await self._resources.enter_async_context(session)
 
     def _offer_server(self, server: McpTool, functions: list[ServerFunction]) -> None:
@@ -98,9 +98,9 @@ class DeclaredTools:
             if not server.allows(function.name, function.read_only):
                 continue
             blank = McpCall(name=function.name, server_label=label, fireworks_form=server.fireworks_form)
-            offer = self._offer(function, names.namespaced(label, function.name), blank, "mcp")
-            offer.definition.description = _joined(server.server_description, function.description)
-            offer.group, offer.needs_approval = label, server.needs_approval(function.name, function.read_only)
+            entry = self._offer(function, names.namespaced(label, function.name), blank, "mcp")
+            entry.definition.description = _joined(server.server_description, function.description)
+            entry.group, entry.needs_approval = label, server.needs_approval(function.name, function.read_only)
             listed.append(
                 {
                     "name": function.name,
@@ -116,8 +116,8 @@ class DeclaredTools:
             name = names.distinguished(name)
         blank.function = name
         definition = FunctionTool(name, function.description, function.parameters)
-        self.by_function[name] = offer = DeclaredTool(definition, blank, family, function.name, run=function.run)
-        return offer
+        self.by_function[name] = entry = DeclaredTool(definition, blank, family, function.name, run=function.run)
+        return entry
 
 
 def _as_function(tool: CustomTool) -> FunctionTool:

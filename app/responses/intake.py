@@ -17,17 +17,15 @@ class NewInput(NamedTuple):
     items: list[Item]
     referenced_ids: frozenset[str] = frozenset()
 
-    def to_store(self) -> list[Item]:
-        """An item that came by reference is stored as one, so that it is erased with the turn that made it."""
-        if not self.referenced_ids:
-            return self.items
-        return [Reference(id=item.id) if item.id in self.referenced_ids else item for item in self.items]
+    def to_store(self, linked: list[Item]) -> list[Item]:
+        """`linked` is `items` after pairing. One that came by reference is stored as one, to go with its own turn."""
+        return [Reference(id=item.id) if item.id in self.referenced_ids else item for item in linked]
 
 
 async def take_in(
-    sent: list[Item], param: str, chain: Chain, ids: ItemIds, project: str, store: Store, tool_services: ToolServices
+    sent: list[Item], param: str, chain: Chain, ids: ItemIds, project: str, store: Store, services: ToolServices
 ) -> NewInput:
-    await tool_services.inline_images(sent, param)
+    await services.inline_images(sent, param)
     items = new_items(sent, chain, ids)
     if not (wanted := [item.id for item in sent if type(item) is Reference]):
         return NewInput(items)

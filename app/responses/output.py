@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
+from app.protocol import events
 from app.protocol.codec import Json
 from app.protocol.ids import ItemIds
 from app.protocol.items import (
@@ -19,14 +22,13 @@ from app.protocol.items import (
     ToolRun,
     shown,
 )
-from app.responses.events import Events
 
 NOT_FINISHED = "The response ended before this call did."
 
 
 @dataclass(slots=True, eq=False)
 class Draft:
-    """An item that the model is writing. The client hears of it only once it is opened."""
+    """An item that the model is writing. The client is told of it only once it is opened."""
 
     kind: type[Item]
     """What it is to Sarvam, which knows every tool as a function."""
@@ -41,9 +43,11 @@ class Draft:
 
 
 class Output:
-    def __init__(self, items: list[Item], ids: ItemIds, events: Events | None) -> None:
+    """Each change is also appended to `reported`, for a response that is streamed."""
+
+    def __init__(self, items: list[Item], ids: ItemIds, reported: list[events.ResponseEvent] | None) -> None:
         self.item_for_call: Callable[[str], AnyCall] = lambda name: FunctionCall(name=name)
-        self._items, self._ids, self._events = items, ids, events
+        self._items, self._ids, self._reported = items, ids, reported
         self._shown = 0
         self._call_ids: set[str] = set()
         self._unfinished_runs: dict[str, tuple[AnyRun, int | None]] = {}
@@ -75,18 +79,16 @@ class Output:
         self._shown += len(shown([item]))
         if isinstance(item, ToolRun):
             self._unfinished_runs[item.id] = (item, draft.index)
-        if self._events and draft.index is not None:
-            self._events.item_opened(draft.index, item)
-            if draft.pieces:
-                self._events.item_grew(draft.index, item, "".join(draft.pieces), draft.logprobs)
+        self._report(events.ItemOpened, draft.index, item)
+        if draft.pieces:
+            self._report_growth(draft, "".join(draft.pieces), draft.logprobs[:])
 
     def extend(self, draft: Draft, delta: str, logprobs: list[Json]) -> None:
         if draft.closed or not (delta or logprobs):
             return
         draft.pieces.append(delta)
         draft.logprobs += logprobs
-        if self._events and draft.index is not None:
-            self._events.item_grew(draft.index, draft.item, delta, logprobs)
+        self._report_growth(draft, delta, logprobs)
 
     def close(self, draft: Draft, status: ItemStatus) -> None:
         """The model has stopped writing it. A run stays open until it has a result."""
@@ -102,16 +104,14 @@ class Output:
             item.text = text
         elif isinstance(item, ModelCall):
             item.arguments = text
-        if self._events and draft.index is not None:
-            self._events.item_written(draft.index, item)
+        self._report(events.ItemWritten, draft.index, item)
         if not isinstance(item, ToolRun):
             self._finish(item, draft.index, status)
         elif status != "completed":
             self.give_up(item)
 
     def start_run(self, run: AnyRun) -> None:
-        if self._events and (index := self._unfinished_runs[run.id][1]) is not None:
-            self._events.run_started(index, run)
+        self._report(events.ToolStarted, self._unfinished_runs[run.id][1], run)
 
     def finish_run(self, run: AnyRun) -> None:
         self._finish(run, self._unfinished_runs.pop(run.id)[1], "completed")
@@ -122,8 +122,15 @@ class Output:
 
     def _finish(self, item: Item, index: int | None, status: ItemStatus) -> None:
         item.status = status
-        if self._events and index is not None:
-            self._events.item_closed(index, item)
+        self._report(events.ItemClosed, index, item)
+
+    def _report_growth(self, draft: Draft, delta: str, logprobs: list[Json]) -> None:
+        if self._reported is not None and draft.index is not None:
+            self._reported.append(events.ItemGrew(draft.index, structs.replace(draft.item), delta, logprobs))
+
+    def _report(self, kind: type[events.ItemEvent], index: int | None, item: Item) -> None:
+        if self._reported is not None and index is not None:
+            self._reported.append(kind(index, structs.replace(item)))
 
 
 def _with_bytes(entry: Json) -> Json:

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from app.fitting.history import history_of
+from app.fitting.history import Prefix, history_of
 from app.fitting.responses_body import fit_options
 from app.fitting.tokens import estimate_item, estimate_text
 from app.fitting.trimming import cut_at, round_starts, start_within, turn_starts
@@ -27,7 +27,7 @@ class Prompt:
         self.model = model
         self._fields, self.thinking = fit_options(options, model, default_cap, adjustments)
         self._may_trim = options.truncation == "auto"
-        self._new_input, self._adjustments = new_input, adjustments
+        self.new_input, self._adjustments = new_input, adjustments
         self.cut = chain.last_outcome.cut if self._may_trim else None
         self.lay_out(chain, None)
         if not self._whole and not any(isinstance(item, Approval) and item.approve for item in new_input):
@@ -38,7 +38,10 @@ class Prompt:
     def lay_out(self, chain: Chain, own_output: list[Item] | None) -> None:
         """Called again for each later round, with this response's own output so far."""
         self._turns = chain.turns
-        self._history = history_of(chain, self._new_input, own_output, self.model, self._adjustments)
+        own_turn, known = Turn("", None, "in_progress", self.new_input, own_output or []), chain.memo.get(Prefix)
+        assert isinstance(known, Prefix | None)
+        fitted = history_of(chain.turns, own_turn, known, self.model, self._adjustments, is_new=own_output is None)
+        self._history, chain.memo[Prefix], self.new_input = fitted.history, fitted.prefix, fitted.new_input
         # If the item at the cut has been erased since, the cut has to be found again.
         self.repeat_cut(next((i for i, item in enumerate(self._whole) if item.id == self.cut), 0) if self.cut else 0)
 
@@ -87,7 +90,7 @@ class Prompt:
 
     def _later_starts(self) -> list[int]:
         """Whole turns go first; of the last one, its oldest rounds. A turn that got no answer is still a turn."""
-        steps = pairwise([*self._turns, Turn("", None, "in_progress", self._new_input, [])])
+        steps = pairwise([*self._turns, Turn("", None, "in_progress", self.new_input, [])])
         after_failure = {
             turn.input[0].id for parent, turn in steps if turn.input and parent.status in ("failed", "cancelled")
         }

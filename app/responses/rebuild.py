@@ -22,8 +22,8 @@ from app.upstream.catalog import Catalog, Model
 
 
 class Rebuilder:
-    def __init__(self, catalog: Catalog, tool_services: ToolServices) -> None:
-        self._catalog, self._tool_services = catalog, tool_services
+    def __init__(self, catalog: Catalog, services: ToolServices) -> None:
+        self._catalog, self._services = catalog, services
 
     async def __call__(self, project: str, options: Options, chain: Chain, calls: list[CallRecord]) -> Json:
         """The body of the last of `calls`, which the chain's last turn made."""
@@ -49,18 +49,16 @@ class Rebuilder:
     async def _runner(self, project: str, options: Options, output: list[Item]) -> ToolRunner:
         no_access = {tool.server_label: McpAccess("", {}) for tool in options.tools if isinstance(tool, McpTool)}
         async with AsyncExitStack() as resources:
-            offers = _RecalledTools(self._tool_services, project, resources, output)
-            await offers.gather(ResponseRequest(options, [], no_access))
-        return ToolRunner(offers.by_function, options, self._tool_services)
+            declared = _RecalledTools(self._services, project, resources, output)
+            await declared.gather(ResponseRequest(options, [], no_access))
+        return ToolRunner(declared.by_function, options, self._services)
 
 
 class _RecalledTools(DeclaredTools):
     """Takes each MCP server's tools from the listing that the turn stored."""
 
-    def __init__(
-        self, tool_services: ToolServices, project: str, resources: AsyncExitStack, output: list[Item]
-    ) -> None:
-        super().__init__(tool_services, project, resources)
+    def __init__(self, services: ToolServices, project: str, resources: AsyncExitStack, output: list[Item]) -> None:
+        super().__init__(services, project, resources)
         self._listed = {item.server_label: item.tools for item in output if isinstance(item, ToolListing)}
 
     async def _connect(self, tool: McpTool, access: McpAccess, param: str) -> list[ServerFunction]:

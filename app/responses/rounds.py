@@ -1,65 +1,92 @@
 """The loop inside one response: ask the model, run the tools that are ours, and ask again until it answers."""
 
 import asyncio
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from app.errors import ContextOverflow, TooLarge
-from app.protocol.adjustments import Adjustments
+from app.errors import ApiError, ContextOverflow, TooLarge
+from app.journal import Journal
 from app.protocol.codec import Json
 from app.protocol.items import AnyRun, ApprovalRequest, FunctionCall, Message
 from app.protocol.response import Response
-from app.protocol.usage import Usage
 from app.responses.assembler import Assembler
-from app.responses.journal import Journal
+from app.responses.outbox import Outbox
 from app.responses.output import Output
 from app.responses.prompt import Prompt
-from app.responses.stream import Stream
 from app.responses.tool_runner import ToolRunner
 from app.upstream.answer import Answer
 from app.upstream.call import Call
-from app.upstream.client import Upstream, broke_off
-from app.upstream.replies import REPLY, STREAM_EVENT
+from app.upstream.faults import broke_off
+from app.upstream.meter import Meter
+from app.upstream.replies import REPLY, STREAM_EVENT, Reply
 
 
 @dataclass(slots=True)
 class Rounds:
-    upstream: Upstream
+    meter: Meter
     response: Response
     prompt: Prompt
     output: Output
     journal: Journal
-    stream: Stream | None
-    adjustments: Adjustments
-    affinity: str
+    outbox: Outbox | None
     has_run_tools: bool = False
+    _tool_fields: Json = field(default_factory=dict)
 
-    async def run(self, runner: ToolRunner) -> None:
-        """Leaves the response completed or incomplete, or raises."""
-        response, outcome = self.response, self.response.outcome
+    async def run(self, runner: ToolRunner) -> str | None:
+        """Gives the reason if the response is incomplete."""
         self.output.item_for_call = runner.item_for
         if self.output.unfinished_runs:  # calls that the request approved
             await self._run_tools(runner)
         while True:
-            first_new = len(response.output)
-            outcome.incomplete_reason = await self._ask_until_it_fits(runner.next_round())
-            said = response.output[first_new:]
-            if outcome.incomplete_reason or not self.output.unfinished_runs:
-                break
-            if runner.is_last_round:  # it called a tool although none was on offer
-                outcome.incomplete_reason = None if any(type(item) is Message for item in said) else "max_tool_calls"
-                break
+            first_new, self._tool_fields = len(self.response.output), runner.next_round()
+            if (incomplete_reason := await self._ask()) or not self.output.unfinished_runs:
+                return incomplete_reason
+            said = self.response.output[first_new:]
+            if runner.is_last_round:  # the model called a tool although none was on offer
+                return None if any(type(item) is Message for item in said) else "max_tool_calls"
             is_clients_turn = any(isinstance(item, FunctionCall | ApprovalRequest) for item in said)
             await self._run_tools(runner, then_ask_again=not is_clients_turn)
             if is_clients_turn:
-                break
-            if (room := self.prompt.room_after(self._usage().output_tokens)) is not None and room <= 0:
-                outcome.incomplete_reason = "max_output_tokens"
-                break
-        if outcome.incomplete_reason:
-            response.status = "incomplete"
-        else:
-            response.status, outcome.completed_at = "completed", int(time.time())
+                return None
+            if (room := self.prompt.room_after(self.meter.usage.output_tokens)) is not None and room <= 0:
+                return "max_output_tokens"
+
+    def next_call(self) -> Call:
+        response, prompt = self.response, self.prompt
+        response.outcome.cut = prompt.cut
+        body = prompt.body(self._tool_fields, self.meter.usage.output_tokens)
+        model, options = prompt.model, response.options
+        return Call("responses", model, options.model, body, options.store, len(response.output), prompt.items_cut)
+
+    def refit(self, refused: Call, error: ApiError) -> bool:
+        return isinstance(error, ContextOverflow | TooLarge) and self.prompt.shorten()
+
+    async def _ask(self) -> str | None:
+        """Gives the reason if the model's answer is incomplete."""
+        if (reply := await self.meter.call(self, self._read)) is None:
+            raise broke_off()
+        if reply.status != "incomplete":
+            return None
+        reason = reply.incomplete_details and reply.incomplete_details.reason
+        return "content_filter" if reason == "content_filter" else "max_output_tokens"
+
+    async def _read(self, answer: Answer) -> Reply | None:
+        assembler = Assembler(self.output, withhold_reasoning=self.prompt.thinking.withheld)
+        try:
+            if self.outbox:
+                async with self.outbox:
+                    await self.outbox.flush()
+                    async for batch in answer.events(STREAM_EVENT):
+                        for event in batch:
+                            assembler.handle(event)
+                        await self.outbox.flush()
+            else:
+                assembler.conclude(await answer.whole(REPLY))
+        finally:
+            assembler.close()
+        if assembler.reply:
+            outcome, usage = self.response.outcome, self.meter.calls[-1].usage
+            outcome.usage, outcome.context_tokens = self.meter.usage, usage.input_tokens + usage.output_tokens
+        return assembler.reply
 
     async def _run_tools(self, runner: ToolRunner, *, then_ask_again: bool = True) -> None:
         runs = self.output.unfinished_runs
@@ -84,57 +111,6 @@ class Rounds:
             await self.journal.checkpoint()
             self.prompt.lay_out(await self.journal.earlier_turns(), self.response.output)
 
-    async def _ask_until_it_fits(self, tool_fields: Json) -> str | None:
-        said_before = len(self.response.output)
-        while True:
-            self.response.outcome.cut = self.prompt.cut
-            try:
-                return await self._ask(self.prompt.body(tool_fields, self._usage().output_tokens))
-            except (ContextOverflow, TooLarge):
-                if len(self.response.output) > said_before or not self.prompt.shorten():
-                    raise
-
-    async def _ask(self, body: Json) -> str | None:
-        """One call to Sarvam. Gives the reason if its answer is incomplete."""
-        options, outcome = self.response.options, self.response.outcome
-        call = Call("responses", self.prompt.model, options.model, body, self.adjustments, self.affinity, options.store)
-        call.output_seen, call.items_cut = len(self.response.output), self.prompt.items_cut
-        self.journal.calls.append(call)
-        assembler = Assembler(self.output, withhold_reasoning=self.prompt.thinking.withheld)
-        try:
-            async with self.upstream.send(call) as answer:
-                if self.stream:
-                    await self._relay(answer, assembler, self.stream)
-                else:
-                    assembler.conclude(await answer.whole(REPLY))
-        finally:
-            assembler.close()
-
-        if (reply := assembler.reply) is None:
-            raise broke_off()
-        call.usage = reply.usage.counted() if reply.usage else Usage()
-        outcome.usage, outcome.context_tokens = self._usage(), call.usage.input_tokens + call.usage.output_tokens
-        if fault := assembler.fault():
-            raise fault.as_error()
-        if reply.status != "incomplete":
-            return None
-        reason = reply.incomplete_details and reply.incomplete_details.reason
-        return "content_filter" if reason == "content_filter" else "max_output_tokens"
-
-    async def _relay(self, answer: Answer, assembler: Assembler, stream: Stream) -> None:
-        if not self.journal.has_checkpoint:
-            await self.journal.checkpoint()  # before the client learns the id
-        await stream.flush()
-        async for batch in answer.events(STREAM_EVENT):
-            for event in batch:
-                assembler.hear(event)
-                if assembler.reply:
-                    return
-            await stream.flush()
-
     async def _flush(self) -> None:
-        if self.stream:
-            await self.stream.flush()
-
-    def _usage(self) -> Usage:
-        return sum((call.usage for call in self.journal.calls), Usage())
+        if self.outbox:
+            await self.outbox.flush()

@@ -4,57 +4,60 @@ import time
 
 from msgspec import structs
 
+from app.encoders.stream import Write
 from app.errors import Conflict, NotFound
 from app.fitting.repair import require_readable
 from app.fitting.tokens import estimate_text
+from app.journal import Journal
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode, invalid
 from app.protocol.ids import ItemIds, is_id, new_id
 from app.protocol.items import Message
 from app.protocol.request import Options, ResponseRequest
 from app.protocol.response import Chain, Response, list_page
-from app.protocol.sse import Emit
 from app.protocol.status import RUNNING
 from app.protocol.usage import Caller
 from app.responses.background import Jobs
 from app.responses.conversations import Conversations
 from app.responses.generation import Backend, Generation
 from app.responses.intake import approved_calls, take_in
-from app.responses.journal import Journal
 from app.responses.paging import ItemsPage, ResponsesPage
 from app.responses.prompt import Prompt
+from app.upstream.meter import Meter
 
 MAX_TURNS = 50_000
 
 
 class Responses:
     def __init__(self, backend: Backend) -> None:
-        self.conversations = Conversations(backend.store, backend.tool_services)
+        self.conversations = Conversations(backend.store, backend.tools)
         self.jobs = Jobs(backend.store, backend.settings.max_calls)
         self._backend, self._store = backend, backend.store
 
-    async def prepare(self, caller: Caller, request: ResponseRequest, adjustments: Adjustments) -> Generation:
+    async def prepare(
+        self, caller: Caller, request: ResponseRequest, adjustments: Adjustments, session: str | None = None
+    ) -> Generation:
         """Checks the request against its model and its chain. Nothing is stored yet."""
         backend, options, project = self._backend, request.options, caller.project
         model = backend.catalog.resolve(options.model)
         for index, item in enumerate(request.input):
             if type(item) is Message:
                 require_readable(item.parts, model, f"input[{index}].content")
-        if options.store and self._store.database.is_down:  # or Sarvam would be paid for an answer that is then lost
-            await self._store.check()
+        if options.store:  # or Sarvam would be paid for an answer that is then lost
+            await self._store.require_writable()
         response = Response(new_id("resp_"), int(time.time()), options)
         ids = ItemIds(response.id)
         chain = await self._chain_to_continue(caller, options) or Chain(response.id, [])
         if len(chain.turns) >= MAX_TURNS:
             param = "conversation" if options.conversation else "previous_response_id"
             raise invalid(param, f"a chain may have at most {MAX_TURNS:,} turns; start another")
-        new_input = await take_in(request.input, "input", chain, ids, project, self._store, backend.tool_services)
+        new_input = await take_in(request.input, "input", chain, ids, project, self._store, backend.tools)
         approved = await approved_calls(new_input.items, chain, options, project, self._store)
         prompt = Prompt(options, model, chain, new_input.items, backend.settings.default_max_output_tokens, adjustments)
-        journal = Journal(self._store, caller, chain, response, new_input.to_store())
-        return Generation(
-            backend, project, chain.thread_id, request, response, ids, prompt, journal, approved, adjustments
-        )
+        session = session or options.prompt_cache_key or options.user or chain.thread_id
+        meter = Meter(backend.upstream, caller, adjustments, session)
+        journal = Journal(self._store, meter, response, chain, new_input.to_store(prompt.new_input))
+        return Generation(backend, request, response, ids, prompt, meter, journal, approved)
 
     async def start_in_background(self, generation: Generation) -> Response:
         generation.check_tools()
@@ -71,11 +74,11 @@ class Responses:
             return response
         raise _not_found()
 
-    async def follow(self, caller: Caller, response_id: str, starting_after: int, emit: Emit) -> None:
+    async def follow(self, caller: Caller, response_id: str, starting_after: int, write: Write) -> None:
         options = (await self.get(caller, response_id)).options
         if not (options.background and options.stream):
             raise invalid("stream", "only a response made with `background` and `stream` can be streamed again")
-        await self.jobs.follow(caller.project, response_id, starting_after + 1, emit)
+        await self.jobs.follow(caller.project, response_id, starting_after + 1, write)
 
     async def cancel(self, caller: Caller, response_id: str) -> Response:
         response = await self.get(caller, response_id)

@@ -23,26 +23,26 @@ log = logging.getLogger(__name__)
 
 
 class ToolRunner:
-    def __init__(self, offers: dict[str, DeclaredTool], options: Options, tool_services: ToolServices) -> None:
-        self._offers, self._options, self._tool_services = offers, options, tool_services
+    def __init__(self, declared: dict[str, DeclaredTool], options: Options, services: ToolServices) -> None:
+        self._declared, self._options, self._services = declared, options, services
         self._choice = choice = Choice.of(options.tool_choice)
-        self._chosen = offers if choice.among is None else self._selected(choice.among)
+        self._chosen = declared if choice.among is None else self._selected(choice.among)
         self._offered: dict[str, DeclaredTool] = {}
-        self._runs_any = any(offer.run for offer in offers.values())
+        self._runs_any = any(entry.run for entry in declared.values())
         self._rounds = self._calls = 0
         self._slots = asyncio.Semaphore(CALLS_AT_ONCE)
         self.is_last_round = False
         if choice.mode == "required" and not self._chosen:
             raise invalid("tool_choice", "a call is required, but no tool is left to choose")
-        if not options.store and any(offer.needs_approval for offer in offers.values()):
+        if not options.store and any(entry.needs_approval for entry in declared.values()):
             raise invalid("store", "an approval is checked against the stored response, so `require_approval` needs it")
 
     def next_round(self) -> Json:
         """The tool fields of the next call to Sarvam."""
         is_first, choice = self._rounds == 0, self._choice
-        self.is_last_round = self._rounds >= self._tool_services.max_rounds or self._is_spent()
+        self.is_last_round = self._rounds >= self._services.max_rounds or self._is_spent()
         self._rounds += 1
-        self._offered = self._chosen if choice.lasting else self._offers
+        self._offered = self._chosen if choice.lasting else self._declared
         if self.is_last_round or not self._offered:
             self._offered = {}
             return {}
@@ -55,42 +55,42 @@ class ToolRunner:
                 fields["tool_choice"] = {"type": "function", "name": next(iter(self._chosen))}
             else:
                 fields["tool_choice"], self._offered = "required", self._chosen
-        return {"tools": [offer.definition for offer in self._offered.values()]} | fields
+        return {"tools": [entry.definition for entry in self._offered.values()]} | fields
 
     def item_for(self, function: str) -> AnyCall:
         """What a call that the model has just begun is. One that will not be run has its result already."""
-        offer = self._offers.get(function)
-        if offer is None and not self._runs_any:
+        entry = self._declared.get(function)
+        if entry is None and not self._runs_any:
             return FunctionCall(name=function)
-        if offer and offer.run is None:
-            return structs.replace(offer.blank)
+        if entry and entry.run is None:
+            return structs.replace(entry.blank)
         if self.is_last_round or self._is_spent():
             return _refused(function, LIMIT_REACHED)
-        if offer is None or function not in self._offered or self._choice.mode == "none":
+        if entry is None or function not in self._offered or self._choice.mode == "none":
             return _refused(function, "No tool of that name is on offer.")
-        if offer.needs_approval and offer.group:
-            return ApprovalRequest(name=offer.name, server_label=offer.group, function=function)
+        if entry.needs_approval and entry.group:
+            return ApprovalRequest(name=entry.name, server_label=entry.group, function=function)
         self._calls += 1
-        return structs.replace(offer.blank)
+        return structs.replace(entry.blank)
 
     def item_for_approved(self, request: ApprovalRequest) -> McpCall:
-        for offer in self._offers.values():
-            if isinstance(offer.blank, McpCall) and (offer.group, offer.name) == (request.server_label, request.name):
+        for entry in self._declared.values():
+            if isinstance(entry.blank, McpCall) and (entry.group, entry.name) == (request.server_label, request.name):
                 self._calls += 1
-                return structs.replace(offer.blank, approval_request_id=request.id)
+                return structs.replace(entry.blank, approval_request_id=request.id)
         raise invalid("tools", f"the approved call needs the tool {request.name!r} of {request.server_label!r}")
 
     async def run(self, call: ToolRun) -> None:
         """Fills in the call's result. A failure is a result too: the model can often recover from it."""
         if call.failed:
             return
-        run = self._offers[call.function].run
+        run = self._declared[call.function].run
         assert run
         try:
-            async with self._slots, asyncio.timeout(self._tool_services.timeout):
+            async with self._slots, asyncio.timeout(self._services.timeout):
                 result = await _attempt(run, call)
         except TimeoutError:
-            result, call.failed = [Text(f"The tool did not finish within {self._tool_services.timeout:g} s.")], True
+            result, call.failed = [Text(f"The tool did not finish within {self._services.timeout:g} s.")], True
         except ToolError as error:
             result, call.failed = [Text(str(error))], True
         except Exception as error:  # only its type is logged: its text may hold content or a secret
@@ -104,14 +104,14 @@ class ToolRunner:
     def _selected(self, selectors: list[Selector]) -> dict[str, DeclaredTool]:
         chosen: set[str] = set()
         for selector in selectors:
-            found = {key for key, o in self._offers.items() if selector.selects(o.family, o.name, o.group)}
+            found = {key for key, o in self._declared.items() if selector.selects(o.family, o.name, o.group)}
             if not found:
                 raise invalid(
                     "tool_choice",
                     f"the tool {selector.name or selector.server_label or selector.type!r} is not declared",
                 )
             chosen |= found
-        return {function: offer for function, offer in self._offers.items() if function in chosen}
+        return {function: entry for function, entry in self._declared.items() if function in chosen}
 
 
 def _refused(function: str, reason: str) -> HostedCall:

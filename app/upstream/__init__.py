@@ -1,1 +1,1 @@
-"""The only code that talks to Sarvam, and what is known of its models."""
+"""The only code that calls a model, and what is known of each one. `meter.py` is the way in."""

@@ -1,54 +1,71 @@
-"""Reads the answer to a call that Sarvam accepted, whole or as events."""
+"""Reads the answer to a call that Sarvam accepted, whole or as events, and notes its usage and any failure."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+import contextlib
+from collections.abc import AsyncIterable, AsyncIterator
 from typing import TypeVar
 
-import aiohttp
+import httpx
 import msgspec
 
 from app.protocol.codec import decode
 from app.protocol.sse import EventReader
+from app.upstream.call import Call
+from app.upstream.faults import Fault
+from app.upstream.replies import ChatReply, Reply, StreamEvent
 
-T = TypeVar("T")
+WholeReply = TypeVar("WholeReply", Reply, ChatReply)
+Event = TypeVar("Event", StreamEvent, ChatReply)
 
-# Most of a stream's cost is waking up for each token. So a busy worker lets tokens gather between reads, for about
-# one screen frame or two. A quiet worker does not, and no stream does at its start.
-BUSY_CALLS = 8
-GATHER_SECONDS = 0.04
-PROMPT_READS = 10
+# A connection is used again only if its body was read to the end, which normally follows the last event at once.
+BODY_END_SECONDS = 0.05
 
 
 class Answer:
-    def __init__(self, response: aiohttp.ClientResponse, open_calls: Callable[[], int]) -> None:
-        self._response, self._open_calls = response, open_calls
+    def __init__(self, call: Call, body: AsyncIterable[bytes]) -> None:
+        self._call, self._chunks = call, aiter(body)
+        self._fault: Fault | None = None
+        self._is_over = False
 
-    async def whole(self, decoder: msgspec.json.Decoder[T]) -> T:
-        return decode(await self._response.read(), decoder)
+    async def whole(self, decoder: msgspec.json.Decoder[WholeReply]) -> WholeReply:
+        reply = decode(b"".join([chunk async for chunk in self._chunks]), decoder)
+        self._note(reply)
+        return reply
 
-    async def events(self, decoder: msgspec.json.Decoder[T]) -> AsyncIterator[Iterator[T]]:
-        """Every event that is ready, at once."""
-        reader, content, reads = EventReader(), self._response.content, 0
+    async def events(self, decoder: msgspec.json.Decoder[Event]) -> AsyncIterator[list[Event]]:
+        """The events of each network read, up to the last one.
 
-        def parsed(chunk: bytes) -> Iterator[T]:
-            return (decode(data, decoder) for data in reader.feed(chunk) if data and data != b"[DONE]")
-
-        try:
-            while chunk := await content.readany():
-                yield parsed(chunk)
-                reads += 1
-                if reads > PROMPT_READS and len(chunk) < 2**15 and self._open_calls() >= BUSY_CALLS:
-                    await self._let_gather()
-        except aiohttp.ClientPayloadError:
-            # aiohttp reports a cut connection ahead of the bytes that came before it, and has no public way to them.
-            yield parsed(content._read_nowait(-1))
-            raise
-
-    async def _let_gather(self) -> None:
-        connection = self._response.connection  # None once the whole answer is in
-        if connection and (transport := connection.transport) and transport.is_reading():
-            transport.pause_reading()
+        Do not wait long between batches: when a connection is cut, aiohttp drops the bytes that are still unread.
+        """
+        reader = EventReader()
+        async for chunk in self._chunks:
+            batch: list[Event] = []
             try:
-                await asyncio.sleep(GATHER_SECONDS)
-            finally:
-                transport.resume_reading()
+                self._decode_into(batch, reader.feed(chunk), decoder)
+            finally:  # what came ahead of an unreadable event is still the client's
+                yield batch
+            if self._is_over:
+                with contextlib.suppress(TimeoutError, httpx.TransportError):
+                    async with asyncio.timeout(BODY_END_SECONDS):
+                        await anext(self._chunks, None)
+                return
+
+    def raise_if_failed(self) -> None:
+        if self._fault:
+            raise self._fault
+
+    def _decode_into(self, batch: list[Event], frames: list[bytes], decoder: msgspec.json.Decoder[Event]) -> None:
+        for data in frames:
+            if data == b"[DONE]":
+                self._is_over = True
+            elif data and not self._is_over:
+                batch.append(event := decode(data, decoder))
+                if ending := event.ending():
+                    self._note(ending)
+
+    def _note(self, reply: Reply | ChatReply) -> None:
+        if reply.usage:
+            self._call.usage = reply.usage.counted()
+        if reply.has_failed:
+            self._fault = Fault.in_reply(reply.error)
+        self._is_over = reply.has_failed or isinstance(reply, Reply)  # chat's usage may come before its last text

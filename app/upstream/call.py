@@ -4,7 +4,6 @@ import hashlib
 import time
 from dataclasses import dataclass, field
 
-from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode
 from app.protocol.usage import CallRecord, Route, Usage
 from app.upstream.catalog import Model
@@ -25,9 +24,6 @@ class Call:
     model: Model
     requested_model: str
     body: Json
-    adjustments: Adjustments
-    affinity: str | None = None
-    """Calls that share this value share a prompt prefix."""
     hashed: bool = False
     """Whether to keep the body's hash. A short prompt can be guessed from it, so only stored content has one."""
     output_seen: int = 0
@@ -35,6 +31,7 @@ class Call:
     items_cut: int = 0
     """How many items of the history it was not sent."""
 
+    affinity: str | None = None
     started_at: float = field(default_factory=time.time)
     ended_at: float | None = None
     http_status: int | None = None
@@ -48,16 +45,16 @@ class Call:
             self.body_hash = hashlib.sha256(data).digest()
         return data
 
-    def record(self) -> CallRecord:
+    def record(self, adjustments: str) -> CallRecord:
         return CallRecord(
             route=self.route,
             model=self.model.id,
             started_at=self.started_at,
             seconds=(self.ended_at or time.time()) - self.started_at,
             http_status=self.http_status,
-            sarvam_request_id=self.request_id,
+            sarvam_request_id=self.request_id or None,
             settings=encode({name: value for name, value in self.body.items() if name in RECORDED}).decode(),
-            adjustments=str(self.adjustments),
+            adjustments=adjustments,
             body_hash=self.body_hash,
             usage=self.usage,
             cost_inr=self.model.price.of(self.usage) if self.model.price else None,

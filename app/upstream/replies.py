@@ -3,10 +3,13 @@
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from app.protocol.chat import TokenOdds
 from app.protocol.codec import Json, encode
 from app.protocol.usage import Usage
+
+_ENDINGS = {"response.completed": "completed", "response.incomplete": "incomplete", "response.failed": "failed"}
 
 
 class ErrorBody(Struct):
@@ -87,6 +90,12 @@ class Reply(Struct):
     error: ErrorBody | str | None = None
     incomplete_details: _IncompleteDetails | None = None
 
+    @property
+    def has_failed(self) -> bool:
+        if self.status is None:
+            return bool(self.error) or self.output is None
+        return bool(self.error) or self.status not in ("completed", "incomplete")
+
 
 class StreamEvent(Struct):
     type: str = ""
@@ -103,6 +112,15 @@ class StreamEvent(Struct):
     error: ErrorBody | str | None = None
     message: str | None = None
     code: str | int | None = None
+
+    def ending(self) -> Reply | None:
+        """The final object, if this event ends the stream."""
+        if status := _ENDINGS.get(self.type):
+            reply = self.response or Reply()
+            return reply if reply.status in ("incomplete", "failed") else structs.replace(reply, status=status)
+        if self.error or self.type.endswith("error"):
+            return Reply("failed", error=self.error or ErrorBody(self.message, self.code))
+        return None
 
 
 class ChatFunction(Struct):
@@ -123,13 +141,6 @@ class ChatMessage(Struct):
     tool_calls: list[ChatToolCall] | None = None
 
 
-class TokenOdds(Struct):
-    token: str
-    logprob: float
-    bytes: list[int] | None = None
-    top_logprobs: "list[TokenOdds] | None" = None
-
-
 class _ChatLogprobs(Struct):
     content: list[TokenOdds] | None = None
 
@@ -147,6 +158,14 @@ class ChatReply(Struct):
     choices: list[ChatChoice] | None = None
     usage: ReplyUsage | None = None
     error: ErrorBody | str | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.error)
+
+    def ending(self) -> "ChatReply | None":
+        """This chunk, if it has the usage or an error."""
+        return self if self.usage or self.error else None
 
 
 CHAT_REPLY = msgspec.json.Decoder(ChatReply)

@@ -24,7 +24,7 @@ from app.protocol.items import (
     Reasoning,
     Text,
 )
-from app.protocol.response import Chain, Turn
+from app.protocol.response import Turn
 from app.upstream.catalog import Model
 
 MODELS = [Model("plain"), Model("strict", system_first=True, replay_reasoning=False, media=frozenset())]
@@ -52,14 +52,18 @@ steps = st.tuples(
 )
 
 
+def own_turn(items):
+    return Turn("", None, "in_progress", items, [])
+
+
 def notes(adjustments):
     return set(str(adjustments).split(", "))
 
 
 @settings(max_examples=500)
 @given(st.lists(steps, min_size=2, max_size=8), st.sampled_from(MODELS), st.integers(0, 20))
-def test_the_memo_changes_nothing(steps, model, cut):
-    memo, lines = {}, [[]] * 3
+def test_a_known_prefix_changes_nothing(steps, model, cut):
+    known, lines = None, [[]] * 3
     for number, (back, status, said, answered) in enumerate(steps):
         for place, item in enumerate(said + answered):
             item.id = item.id or f"{number}.{place}"
@@ -68,9 +72,11 @@ def test_the_memo_changes_nothing(steps, model, cut):
         at_once, in_steps = Adjustments(), Adjustments()
         expected = repaired(paired_history(copy.deepcopy(turns), [QUESTION], "input", at_once), model, at_once)
         start = cut % len(expected)
+        before = copy.deepcopy(turns)
 
-        history = history_of(Chain("t", turns, memo=memo), [QUESTION], None, model, in_steps)
+        history, known, _ = history_of(turns, own_turn([QUESTION]), known, model, in_steps, is_new=True)
 
+        assert turns == before
         assert encode(history.as_input(start)) == encode(as_responses_input(cut_at(expected, start)))
         assert notes(in_steps) == notes(at_once)
 
@@ -82,10 +88,12 @@ def test_an_agents_earlier_turns_are_encoded_once_for_each_model():
         return Turn(str(number), None, "completed", [said], [FunctionCall(name="f", call_id=each) for each in calls])
 
     def sent(count, model):
-        chain = Chain("t", [turn(number) for number in range(count)], memo=memo)
-        return history_of(chain, turn(count).input, None, model, Adjustments()).as_input(0)
+        nonlocal known
+        turns = [turn(number) for number in range(count)]
+        history, known, _ = history_of(turns, own_turn(turn(count).input), known, model, Adjustments(), is_new=True)
+        return history.as_input(0)
 
-    memo = {}
+    known = None
     first, second, other = sent(3, MODELS[0]), sent(4, MODELS[0]), sent(4, MODELS[1])
 
     assert [type(item) for item in second] == [msgspec.Raw] * 9 + [dict] * 2

@@ -4,14 +4,16 @@ import itertools
 
 from hypothesis import example, given
 from hypothesis import strategies as st
+from msgspec import structs
 
+from app.encoders.responses import ResponsesEncoder
 from app.protocol.codec import encode
+from app.protocol.events import Ended, Started
 from app.protocol.ids import ItemIds, new_id
 from app.protocol.request import Options
 from app.protocol.response import Response
-from app.protocol.sse import DONE, EventReader
+from app.protocol.sse import EventReader, escape_separators
 from app.responses.assembler import Assembler
-from app.responses.events import Events
 from app.responses.output import Output
 from app.upstream.replies import STREAM_EVENT
 from tests.fuzz.strategies import fuzz
@@ -53,17 +55,16 @@ ENDINGS = event(
 @given(st.lists(MIDDLES, max_size=8), ENDINGS, st.booleans())
 @example([{"type": "response.output_text.delta", "delta": "x", "logprobs": [{"top_logprobs": [None]}]}], {}, False)
 def test_any_events_give_a_well_formed_stream(middle, ending, withhold_reasoning):
-    response, events = Response(new_id("resp_"), 0, Options("m")), Events()
-    events.started(response)
+    response = Response(new_id("resp_"), 0, Options("m"))
+    events = [Started(structs.replace(response, output=[]))]
     assembler = Assembler(Output(response.output, ItemIds(response.id), events), withhold_reasoning=withhold_reasoning)
 
-    for heard in (*middle, ending):
-        assembler.hear(STREAM_EVENT.decode(encode(heard)))
+    for received in (*middle, ending):
+        assembler.handle(STREAM_EVENT.decode(encode(received)))
     assembler.close()
-    response.status = assembler.reply.status if assembler.reply and not assembler.fault() else "failed"
-    events.ended(response)
+    response.status = assembler.reply.status if assembler.reply and not assembler.reply.has_failed else "failed"
 
-    check_stream(sse_data((events.drain() + DONE).decode()))
+    check_stream(sse_data(escape_separators(ResponsesEncoder().encode([*events, Ended(response)])).decode()))
 
 
 @fuzz

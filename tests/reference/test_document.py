@@ -1,20 +1,25 @@
+import html
+import json
 import re
+import subprocess
+import sys
 
 import httpx
 import pytest
 from jsonschema import Draft202012Validator
 
-from app.api import routes
 from app.api.reference.document import document
 from app.api.reference.notation import ref
+from app.main import create_app
 from app.protocol.input import _ITEM_READERS, read_input
 from app.protocol.items import shown
+from app.settings import Settings
 from app.simulator import Reply, ToolCall
 from tests.reference.links import pinned
-from tests.support.gateway import SARVAM_KEY
+from tests.support.gateway import SARVAM_KEY, environment
 from tests.support.talk import HI, IMAGE, MODEL, WEATHER, sse_data
 
-DOCUMENT = document()
+DOCUMENT = document(create_app(Settings()))
 JSON = "application/json"
 
 
@@ -45,16 +50,30 @@ def call(gateway):
         yield call
 
 
-def test_the_document_has_every_route_and_no_other():
-    methods = {"/v1" + path: handlers for path, handlers in routes._API.items()} | routes._AUDIT_API
-    served = {
-        (method.lower(), route.path_format)
-        for route in routes.routes()
-        if not route.path.startswith(("/inference/", "/{"))
-        for method in methods.get(route.path, ["GET"])
-    }
+def test_every_operation_says_what_it_does_and_gives():
+    operations = [operation for by_method in DOCUMENT["paths"].values() for operation in by_method.values()]
 
-    assert {(method, path) for path, operations in DOCUMENT["paths"].items() for method in operations} == served
+    assert len({operation["operationId"] for operation in operations}) == len(operations) > 40
+    for operation in operations:
+        assert operation["description"]
+        assert operation["tags"] == ["Not supported"] or operation["responses"]["200"]["content"]
+
+
+def test_the_requests_on_the_page_run_as_they_are_copied(gateway):
+    page = gateway.http().get(f"{gateway.origin}/docs").text
+    programs = {"python": sys.executable, "shell": "sh"}
+    printed = [
+        subprocess.check_output(
+            [programs[kind], "-c", html.unescape(code)],
+            env=environment(SMRITI_KEY=SARVAM_KEY),
+            stderr=subprocess.DEVNULL,
+        )
+        for kind, code in re.findall(r'<pre class="(\w+)">(.*?)</pre>', page, re.DOTALL)
+    ]
+
+    assert printed[0] == b"[simulated] Your name is Asha.\n"
+    assert {"response", "chat.completion"} <= {json.loads(reply).get("object") for reply in printed[1:]}
+    assert not any("error" in json.loads(reply) and json.loads(reply)["error"] for reply in printed[1:])
 
 
 def test_every_schema_is_valid():

@@ -1,5 +1,6 @@
 """A short way to write JSON Schema. Wherever a shape is taken, it is a schema or a type that msgspec knows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -8,6 +9,41 @@ from app.protocol.codec import Json
 
 COMPONENTS = "#/components/schemas/"
 NULL = {"type": "null"}
+JSON = "application/json"
+EXAMPLE_MODEL = "accounts/fireworks/models/glm-5p3"
+
+
+def described(
+    reply: Json | None = None,
+    body: Json | None = None,
+    *,
+    query: type | Json | None = None,
+    event: str | None = None,
+    text_types: Sequence[str] = (),
+    example: Json | None = None,
+    needs_body: bool = True,
+    needs_key: bool = True,
+) -> Json:
+    """A route's `openapi_extra`. FastAPI cannot see these shapes, since routes read and write them with msgspec."""
+    content: Json = ({JSON: {"schema": reply}} if reply else {}) | {media_type: {} for media_type in text_types}
+    if event:  # OpenAPI 3.1 has no word for a stream's events; this is the one of 3.2
+        content["text/event-stream"] = {"x-itemSchema": ref(event)}
+    fields = fields_of(query) if isinstance(query, type) else query or {}
+    operation: Json = {
+        "parameters": [{"name": name, "in": "query", "schema": _never_null(field)} for name, field in fields.items()],
+        "responses": {"200": {"content": content}},
+    }
+    if body:
+        operation["requestBody"] = {"required": needs_body, "content": {JSON: {"schema": body, "example": example}}}
+    return operation if needs_key else operation | {"security": []}
+
+
+def page(entry: str) -> Json:
+    return record(object=word("list"), data=array(ref(entry)), has_more=bool, first_id=str | None, last_id=str | None)
+
+
+def fields_of(struct: type) -> Json:
+    return dict(schema(struct)["properties"])
 
 
 def schema(shape: object) -> Json:
@@ -77,3 +113,8 @@ def _nullable(field: Json) -> Json:
     notes = {name: field[name] for name in ("default", "description") if name in field}
     bare = {name: value for name, value in field.items() if name not in notes}
     return field if not bare or NULL in bare.get("anyOf", ()) else either(bare, NULL) | notes
+
+
+def _never_null(field: Json) -> Json:
+    choices: list[Json] = field.get("anyOf", [field])
+    return next(one for one in choices if one != NULL)

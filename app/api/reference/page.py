@@ -1,11 +1,12 @@
 """Renders the OpenAPI document as one page."""
 
 import re
+import shlex
 from collections.abc import Iterator
 
-import jinja2
 from markupsafe import Markup, escape
 
+from app.api.reference.notation import EXAMPLE_MODEL, JSON
 from app.protocol.codec import Json, encode
 
 _LIMITS = {
@@ -21,16 +22,27 @@ _LIMITS = {
 }
 
 
-def render(document: Json) -> str:
+def render(document: Json, origin: str) -> str:
+    import jinja2  # on first use: most workers never serve a page
+
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.filters |= {"prose": _prose, "type_of": _type_of, "limits": _limits, "objects": _objects}
-    sections: dict[str, list[Json]] = {tag["name"]: [] for tag in document["tags"]}
+    sections: dict[str, list[Json]] = {}
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
-            sections[operation["tags"][0]].append(operation | {"method": method.upper(), "path": path})
-    return templates.get_template("page.html").render(document, sections=sections)
+            shown = operation | {"method": method.upper(), "path": path, "curl": _curl(origin + path, operation)}
+            sections.setdefault(operation["tags"][0], []).append(shown)
+    base_url = encode(f"{origin}/inference/v1").decode()
+    return templates.get_template("page.html").render(document, sections=sections, url=base_url, model=EXAMPLE_MODEL)
+
+
+def _curl(url: str, operation: Json) -> str | None:
+    if not (example := "requestBody" in operation and operation["requestBody"]["content"][JSON].get("example")):
+        return None
+    headers = f'-H "Authorization: Bearer $SMRITI_KEY" -H "Content-Type: {JSON}"'
+    return f"curl {shlex.quote(url)} \\\n  {headers} \\\n  -d {shlex.quote(encode(example).decode())}"
 
 
 def _prose(text: str) -> Markup:

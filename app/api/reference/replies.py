@@ -17,14 +17,6 @@ _Text = str | None
 _PARTS = array(ref("Part"))
 
 
-def page(entry: str) -> Json:
-    return record(object=word("list"), data=array(ref(entry)), has_more=bool, first_id=_Text, last_id=_Text)
-
-
-def audit_page(entry: object) -> Json:
-    return record(object=word("list"), data=array(entry), next_cursor=_Text)
-
-
 def _item(kind: str, optional: str = "", /, **members: object) -> Json:
     status = word("in_progress", "completed", "incomplete", "failed")
     return record(optional, type=word(kind), id=str, status=status, **members)
@@ -173,4 +165,6 @@ _ERROR = record(
     request_id=str,
 )
 
-SCHEMAS = _responses() | _items() | _chat() | {"Model": _MODEL, "Error": _ERROR} | _audit()
+
+def schemas() -> Json:
+    return _responses() | _items() | _chat() | {"Model": _MODEL, "Error": _ERROR} | _audit()

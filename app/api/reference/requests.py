@@ -10,11 +10,17 @@ from app.protocol import input as items
 from app.protocol.codec import Json
 from app.protocol.request import Options, ReasoningOptions, TextFormat
 
-ITEMS = array(ref("InputItem"), maxItems=items.MAX_INPUT_ITEMS)
-
+_ITEMS = array(ref("InputItem"), maxItems=items.MAX_INPUT_ITEMS)
 _PARTS = either(str, array(ref("InputPart")))
 _TOOL_NAME = {"type": "string", "pattern": f"^[A-Za-z0-9_-]{{1,{names.MAX_LENGTH}}}$"}
 _FUNCTIONS = array(ref("FunctionTool"), maxItems=tools.MAX_TOOLS)
+
+
+def with_items(struct: type) -> Json:
+    body = schema(struct)
+    field = body["properties"]["items"]
+    next(one for one in field.get("anyOf", [field]) if one["type"] == "array").update(_ITEMS)
+    return body
 
 
 def _kind(types: str, struct: type | None = None, required: str = "", /, **members: Any) -> Json:
@@ -25,7 +31,7 @@ def _responses() -> Json:
     request = sent(
         Options,
         without="text_format",
-        input=noted(either(str, ITEMS), "Required, unless `previous_response_id` or `conversation` is sent."),
+        input=noted(either(str, _ITEMS), "Required, unless `previous_response_id` or `conversation` is sent."),
         conversation=noted(either(str, sent(None, "id", id=str)), "Not together with `previous_response_id`."),
         tools=array(ref("Tool"), maxItems=tools.MAX_TOOLS),
         tool_choice=ref("ToolChoice"),
@@ -108,4 +114,5 @@ def _chat() -> Json:
     }
 
 
-SCHEMAS = _responses() | _tools() | _chat()
+def schemas() -> Json:
+    return _responses() | _tools() | _chat()

@@ -1,0 +1,80 @@
+"""What every request goes through: it gets an id, any error becomes a reply, and it is logged and counted."""
+
+import asyncio
+import random
+import re
+import time
+from collections.abc import Awaitable, Callable, Mapping
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app import logs
+from app.api.replies import error_reply
+from app.errors import ApiError, InvalidRequest, NotFound, as_api_error
+from app.observing import record_request
+from app.protocol import adjustments
+from app.protocol.codec import invalid
+
+ErrorReply = Callable[[Request, ApiError], Awaitable[Response]]
+
+HUNG_UP_STATUS = 499  # as nginx logs it
+
+# LangChain adds /v1 to a FIREWORKS_API_BASE that other clients need to end in /v1.
+_OTHER_PREFIXES = re.compile(r"^/inference(/v1){1,2}/")
+
+
+class RequestMiddleware:
+    """`error_replies` gives, by path prefix, the parts of the site whose errors have a form of their own."""
+
+    def __init__(self, app: ASGIApp, error_replies: Mapping[str, ErrorReply]) -> None:
+        self._app, self._error_replies = app, error_replies
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            scope["path"] = _OTHER_PREFIXES.sub("/v1/", scope["path"])
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status, code = time.perf_counter(), HUNG_UP_STATUS, None
+        logs.request_id.set(request_id := f"req_{random.getrandbits(128):032x}")
+
+        def send_with_headers(message: Message) -> Awaitable[None]:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = headers = [*message["headers"], (b"x-request-id", request_id.encode())]
+                if adjusted := str(scope.get("adjustments", "")):
+                    headers.append((adjustments.HEADER.encode(), adjusted.encode()))
+            return send(message)
+
+        try:
+            await self._app(scope, receive, send_with_headers)
+        except ClientDisconnect:
+            pass
+        except (Exception, asyncio.CancelledError) as cause:
+            error = as_api_error(cause, request_id)
+            if status == HUNG_UP_STATUS:
+                await (await self._reply_to(Request(scope), error))(scope, receive, send_with_headers)
+            else:
+                status = error.status
+            code = error.code
+        route = scope["route"].path if "route" in scope else "unknown"
+        record_request(scope["method"], route, status, code, time.perf_counter() - started)
+
+    def _reply_to(self, request: Request, error: ApiError) -> Awaitable[Response]:
+        own = (reply for prefix, reply in self._error_replies.items() if request.scope["path"].startswith(prefix))
+        return next(own, error_reply)(request, error)
+
+
+async def raise_as_api_error(request: Request, error: Exception) -> Response:
+    """Hands FastAPI's own refusals to the middleware."""
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        raise invalid(str(first["loc"][-1]), first["msg"].lower())
+    if isinstance(error, HTTPException) and error.status_code == 405:
+        raise InvalidRequest(f"This path does not take {request.method}.", status=405, headers=error.headers)
+    problem = f"Nothing is at {request.scope['path']}. A client's base URL ends in /inference/v1 or /v1."
+    raise NotFound(problem, code="unknown_route")

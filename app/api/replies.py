@@ -1,0 +1,128 @@
+"""Replies: JSON, errors, and streams that stop their work when the client hangs up or stops reading."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from app import logs
+from app.encoders.stream import Write
+from app.errors import HUNG_UP, ApiError, as_api_error
+from app.protocol.codec import Json, encode
+from app.protocol.sse import data_frame, escape_separators
+
+T = TypeVar("T")
+
+STALLED_READER_SECONDS = 60
+FAREWELL_SECONDS = 3
+
+_EVENT_STREAM_HEADERS = {
+    "content-type": "text/event-stream; charset=utf-8",
+    "cache-control": "no-cache",
+    "x-accel-buffering": "no",  # or nginx holds the events back
+}
+
+
+class JsonReply(Response):
+    media_type = "application/json"
+
+    def render(self, content: object) -> bytes:
+        return encode(content)
+
+
+async def error_reply(request: Request, error: ApiError) -> Response:
+    return JsonReply(_error_body(error), error.status, error.headers)
+
+
+def _error_frame(error: ApiError) -> bytes:
+    return data_frame(_error_body(error))
+
+
+def _error_body(error: ApiError) -> Json:
+    """OpenAI clients read `error`; Fireworks clients read that or `detail`."""
+    return {"error": error.wire(), "detail": error.detail, "request_id": logs.request_id.get()}
+
+
+async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
+    """Awaits `work`, and cancels it if the client hangs up. The server itself would let it run on for nobody."""
+    handler = asyncio.current_task()
+    assert handler
+
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        handler.cancel(HUNG_UP)
+
+    watcher = asyncio.create_task(watch())
+    try:
+        return await work
+    except asyncio.CancelledError as cancellation:
+        if HUNG_UP not in cancellation.args and not watcher.done():
+            raise
+        handler.uncancel()
+        raise ClientDisconnect from None
+    finally:
+        watcher.cancel()
+
+
+class StreamedReply(Response):
+    """Runs `work`, which writes the body. The headers leave with its first write, so it can still refuse until then."""
+
+    def __init__(self, work: Callable[[Write], Awaitable[object]], headers: dict[str, str]) -> None:
+        self.status_code, self.background, self._work = 200, None, work
+        self.init_headers(headers)
+        self._writes_begun = self._writes_ended = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._send, self._handler = send, asyncio.current_task()
+        self._check_reader(blocked_write=None)
+        try:
+            await while_connected(receive, self._work(self._write))
+        except ClientDisconnect:
+            raise
+        except (Exception, asyncio.CancelledError) as cause:
+            error = as_api_error(cause, logs.request_id.get())
+            if self._writes_begun:
+                await self._say_why(error)
+            # The body is left unfinished, which makes the server break the connection. Fireworks' SDK and LangChain
+            # step over an error event, and would take a clean end for a whole answer.
+            raise error from None
+        finally:
+            self._next_check.cancel()
+            del self._work, self._handler  # the timer and the task point back here, and would keep the call's text
+        await self._write(b"", more_body=False)
+
+    async def _write(self, data: bytes, more_body: bool = True) -> None:
+        self._writes_begun += 1
+        if self._writes_begun == 1:
+            await self._send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        await self._send({"type": "http.response.body", "body": data, "more_body": more_body})
+        self._writes_ended += 1
+
+    async def _say_why(self, error: ApiError) -> None:
+        """A file has no place for an error."""
+
+    def _check_reader(self, blocked_write: int | None) -> None:
+        """One timer for the stream, since a timeout on each write would cost more than the write."""
+        if blocked_write == self._writes_ended and self._handler:
+            self._handler.cancel(HUNG_UP)
+        blocked_write = self._writes_ended if self._writes_begun > self._writes_ended else None
+        loop = asyncio.get_running_loop()
+        self._next_check = loop.call_later(STALLED_READER_SECONDS / 2, self._check_reader, blocked_write)
+
+
+class EventsReply(StreamedReply):
+    def __init__(
+        self, work: Callable[[Write], Awaitable[object]], error_frame: Callable[[ApiError], bytes] = _error_frame
+    ) -> None:
+        super().__init__(work, _EVENT_STREAM_HEADERS)
+        self._error_frame = error_frame
+
+    async def _say_why(self, error: ApiError) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(FAREWELL_SECONDS):
+                await self._write(escape_separators(self._error_frame(error)))

@@ -1,0 +1,96 @@
+"""The routes under `/responses`."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Response
+from msgspec import Meta, Struct
+
+from app.api.exchange import ApiExchange
+from app.api.reference.notation import EXAMPLE_MODEL, described, page, record, ref, word
+from app.api.replies import EventsReply, JsonReply, while_connected
+from app.encoders.responses import ResponsesEncoder
+from app.encoders.stream import EventStream, Write
+from app.errors import InvalidRequest
+from app.protocol.request import read_request
+from app.responses.paging import ItemsPage, ResponsesPage
+
+router = APIRouter(prefix="/responses", tags=["Responses"])
+
+_REQUEST, _RESPONSE = ref("ResponseRequest"), ref("Response")
+_EXAMPLE = {"model": EXAMPLE_MODEL, "input": "Name a river in India."}
+_COUNT = record(object=word("response.input_tokens"), input_tokens=int)
+_DELETED = record(id=str, object=word("response"), deleted=bool, message=str)
+
+
+class _Retrieval(Struct):
+    stream: bool = False
+    starting_after: Annotated[int, Meta(ge=-1, lt=2**31 - 1)] = -1
+
+
+@router.post("", openapi_extra=described(_RESPONSE, _REQUEST, event="ResponseEvent", example=_EXAMPLE))
+async def create(exchange: ApiExchange) -> Response:
+    """Create a response. To continue an earlier one, send its id as `previous_response_id`."""
+    services, caller = exchange.services, exchange.caller
+    request = read_request(await exchange.body(), exchange.adjustments)
+    generation = await services.responses.prepare(caller, request, exchange.adjustments, exchange.session)
+
+    async def stream(write: Write) -> None:
+        with EventStream(ResponsesEncoder(), write, services.settings.keep_alive_seconds) as send:
+            await generation.run(send)
+
+    if request.options.background:
+        response = await services.responses.start_in_background(generation)
+        if request.options.stream:
+            return EventsReply(partial(services.responses.follow, caller, response.id, -1))
+    elif request.options.stream:
+        return EventsReply(stream)
+    else:
+        response = await while_connected(exchange.request.receive, generation.run(None))
+    return JsonReply(response.wire())
+
+
+@router.get("", openapi_extra=described(page("Response"), query=ResponsesPage))
+async def list_responses(exchange: ApiExchange) -> Response:
+    """List responses, newest first."""
+    if exchange.request.headers.get("upgrade", "").lower() == "websocket":
+        raise InvalidRequest("WebSocket mode is not supported. Use HTTP.", status=426, code="unsupported_route")
+    return JsonReply(await exchange.services.responses.page(exchange.caller, exchange.query(ResponsesPage)))
+
+
+@router.post("/input_tokens", openapi_extra=described(_COUNT, _REQUEST, example=_EXAMPLE))
+async def count_tokens(exchange: ApiExchange) -> Response:
+    """Estimate a request's input tokens."""
+    request = read_request(await exchange.body(), exchange.adjustments)
+    tokens = await exchange.services.responses.count_tokens(exchange.caller, request, exchange.adjustments)
+    return JsonReply({"object": "response.input_tokens", "input_tokens": tokens})
+
+
+@router.get("/{response_id}", openapi_extra=described(_RESPONSE, query=_Retrieval, event="ResponseEvent"))
+async def retrieve(response_id: str, exchange: ApiExchange) -> Response:
+    """Read a response, or resume the stream of a background one."""
+    responses, query = exchange.services.responses, exchange.query(_Retrieval)
+    if query.stream:
+        return EventsReply(partial(responses.follow, exchange.caller, response_id, query.starting_after))
+    return JsonReply((await responses.get(exchange.caller, response_id)).wire())
+
+
+@router.delete("/{response_id}", openapi_extra=described(_DELETED))
+async def delete(response_id: str, exchange: ApiExchange) -> Response:
+    """Erase a response."""
+    await exchange.services.responses.delete(exchange.caller, response_id)
+    message = "Response deleted successfully"
+    return JsonReply({"id": response_id, "object": "response", "deleted": True, "message": message})
+
+
+@router.get("/{response_id}/input_items", openapi_extra=described(page("Item"), query=ItemsPage))
+async def list_input_items(response_id: str, exchange: ApiExchange) -> Response:
+    """List the whole history that a response was built on."""
+    wanted = exchange.query(ItemsPage)
+    return JsonReply(await exchange.services.responses.input_items(exchange.caller, response_id, wanted))
+
+
+@router.post("/{response_id}/cancel", openapi_extra=described(_RESPONSE))
+async def cancel(response_id: str, exchange: ApiExchange) -> Response:
+    """Cancel a background response."""
+    return JsonReply((await exchange.services.responses.cancel(exchange.caller, response_id)).wire())

@@ -1,0 +1,32 @@
+"""Fireworks' routes that Smriti cannot serve. Each answers 400, and says what to do instead."""
+
+from fastapi import APIRouter
+
+from app.api.exchange import ApiExchange
+from app.errors import InvalidRequest
+
+router = APIRouter(tags=["Not supported"])
+
+
+def _refuse(path: str, what: str, way_out: str, methods: str = "POST") -> None:
+    message = f"This route is not supported: Sarvam has no counterpart of {what}. {way_out}"
+
+    async def refuse(exchange: ApiExchange) -> None:
+        raise InvalidRequest(message, code="unsupported_route")
+
+    rest = [{"name": "rest", "in": "path", "required": True, "schema": {"type": "string"}}] if "{" in path else []
+    for method in methods.split():
+        router.add_api_route(
+            path, refuse, methods=[method], status_code=400, description=message, openapi_extra={"parameters": rest}
+        )
+
+
+_refuse("/responses/compact", "compaction", 'Send `truncation: "auto"` to drop old turns.')
+_refuse("/completions", "text completion without a chat template", "Use /chat/completions.")
+_refuse("/messages", "the Anthropic Messages API", "Use /chat/completions or /responses.")
+_refuse("/embeddings", "Fireworks' embedding models", "Another model needs a new index.")
+_refuse("/rerank", "reranking", "Keep that call with another provider.")
+_refuse("/audio/{rest:path}", "Fireworks' audio routes", "Sarvam has a speech API of its own.")
+_refuse("/workflows/{rest:path}", "image generation", "Keep that call with another provider.")
+_refuse("/image_generation/{rest:path}", "image generation", "Keep that call with another provider.")
+_refuse("/accounts/{rest:path}", "Fireworks' account API", "GET /models lists the models.", "GET POST PATCH DELETE")

@@ -1,0 +1,1 @@
+"""Turns what generation reports into the bytes of each API's stream."""

@@ -1,0 +1,140 @@
+"""The Responses API's stream. Nothing else knows the names or shapes of its events."""
+
+from collections.abc import Iterator, Sequence
+
+from app.protocol import events
+from app.protocol.codec import Json, encode
+from app.protocol.items import (
+    FunctionCall,
+    HostedCall,
+    Item,
+    McpCall,
+    Message,
+    PythonCall,
+    Reasoning,
+    SearchCall,
+    ToolListing,
+    shown,
+)
+from app.protocol.sse import DONE
+
+Named = tuple[str, Json]
+"""An event's type, less `response.`, and its members."""
+
+_STARTS: dict[type[Item], tuple[str, ...]] = {
+    McpCall: ("mcp_call.in_progress",),
+    PythonCall: ("code_interpreter_call.in_progress", "code_interpreter_call.interpreting"),
+    SearchCall: ("web_search_call.in_progress", "web_search_call.searching"),
+}
+_ENDS: dict[type[Item], str] = {
+    McpCall: "mcp_call.completed",
+    PythonCall: "code_interpreter_call.completed",
+    SearchCall: "web_search_call.completed",
+    ToolListing: "mcp_list_tools.completed",
+}
+
+
+class ResponsesEncoder:
+    def __init__(self, first_number: int = 0) -> None:
+        self.next_number = first_number
+        self._first_snapshot: Json = {}
+
+    def encode(self, batch: Sequence[events.ResponseEvent]) -> bytes:
+        frames = b"".join([self._frame(*named) for event in batch for named in self._expand(event)])
+        return frames + DONE if batch and type(batch[-1]) is events.Ended else frames
+
+    def keep_alive(self) -> bytes:
+        return self._frame("in_progress", self._first_snapshot)
+
+    def _frame(self, name: str, members: Json) -> bytes:
+        event = {"type": f"response.{name}", "sequence_number": self.next_number, **members}
+        self.next_number += 1
+        return b"event: response.%b\ndata: %b\n\n" % (name.encode(), encode(event))
+
+    def _expand(self, event: events.ResponseEvent) -> Iterator[Named]:
+        if isinstance(event, events.ItemEvent):
+            at: Json = {"item_id": event.item.id, "output_index": event.index}
+            yield from _grew(event, at) if type(event) is events.ItemGrew else _STEPS[type(event)](event.item, at)
+        elif isinstance(event, events.Started):
+            self._first_snapshot = {"response": event.response.wire()}
+            yield from (("created", self._first_snapshot), ("in_progress", self._first_snapshot))
+        else:  # no event is defined for a cancelled response, and clients wait for one of the three that are
+            status = event.response.status
+            yield "incomplete" if status == "cancelled" else status, {"response": event.response.wire()}
+
+
+def _opened(item: Item, at: Json) -> Iterator[Named]:
+    if isinstance(item, Message):
+        wire = item.wire()
+        yield "output_item.added", {"output_index": at["output_index"], "item": wire | {"content": []}}
+        yield "content_part.added", at | {"content_index": 0, "part": wire["content"][0]}
+        return
+    yield from _for_each_view("output_item.added", item, at)
+    if isinstance(item, Reasoning):
+        yield "reasoning_summary_part.added", at | {"summary_index": 0, "part": _summary("")}
+    elif isinstance(item, ToolListing):
+        yield "mcp_list_tools.in_progress", at
+
+
+def _grew(event: events.ItemGrew, at: Json) -> Sequence[Named]:
+    at["delta"] = event.delta
+    if type(event.item) is Message:
+        return [("output_text.delta", at | {"content_index": 0, "logprobs": event.logprobs})]
+    if type(event.item) is Reasoning:
+        return [("reasoning_summary_text.delta", at | {"summary_index": 0})]
+    return [(f"{channel}.delta", at)] if (channel := _arguments_channel(event.item)) else []
+
+
+def _written(item: Item, at: Json) -> Iterator[Named]:
+    wire = item.wire()
+    if isinstance(item, Message):
+        at["content_index"], part = 0, wire["content"][0]
+        yield "output_text.done", at | {"text": part["text"], "logprobs": part["logprobs"]}
+        yield "content_part.done", at | {"part": part}
+    elif isinstance(item, Reasoning):
+        at["summary_index"] = 0
+        yield "reasoning_summary_text.done", at | {"text": item.text}
+        yield "reasoning_summary_part.done", at | {"part": _summary(item.text)}
+    elif channel := _arguments_channel(item):
+        yield f"{channel}.done", at | {"name": wire["name"], "arguments": wire["arguments"]}
+    elif isinstance(item, FunctionCall | PythonCall):
+        # Code and custom input sit inside the JSON arguments, so they are known only once those are whole.
+        is_code = isinstance(item, PythonCall)
+        channel, member = ("code_interpreter_call_code", "code") if is_code else ("custom_tool_call_input", "input")
+        yield f"{channel}.delta", at | {"delta": wire[member]}
+        yield f"{channel}.done", at | {member: wire[member]}
+
+
+def _tool_started(item: Item, at: Json) -> Iterator[Named]:
+    return ((name, at) for name in _STARTS.get(type(item), ()))
+
+
+def _closed(item: Item, at: Json) -> Iterator[Named]:
+    if isinstance(item, McpCall) and item.failed:
+        yield "mcp_call.failed", at
+    elif item.status == "completed" and (name := _ENDS.get(type(item))):
+        yield name, at
+    yield from _for_each_view("output_item.done", item, at)
+
+
+_STEPS = {
+    events.ItemOpened: _opened,
+    events.ItemWritten: _written,
+    events.ToolStarted: _tool_started,
+    events.ItemClosed: _closed,
+}
+
+
+def _for_each_view(name: str, item: Item, at: Json) -> Iterator[Named]:
+    for index, view in enumerate(shown([item]), at["output_index"]):
+        yield name, {"output_index": index, "item": view.wire()}
+
+
+def _arguments_channel(item: Item) -> str | None:
+    if isinstance(item, HostedCall) or (isinstance(item, FunctionCall) and not item.is_custom):
+        return "function_call_arguments"
+    return "mcp_call_arguments" if isinstance(item, McpCall) else None
+
+
+def _summary(text: str) -> Json:
+    return {"type": "summary_text", "text": text}

@@ -1,0 +1,81 @@
+"""Keeps what is remembered of one reply: the whole turn if it is stored, and otherwise only its token counts."""
+
+import asyncio
+
+from msgspec import structs
+
+from app.errors import ApiError, StoreError
+from app.protocol.codec import invalid
+from app.protocol.items import Item
+from app.protocol.response import Chain, Response
+from app.store.store import Duplicate, Store
+from app.upstream.meter import Meter
+
+EVENT_BATCH_SECONDS = 0.1  # so that a background stream costs few commits
+
+
+class Journal:
+    def __init__(self, store: Store, meter: Meter, response: Response, chain: Chain, new_input: list[Item]) -> None:
+        self.has_checkpoint = self.is_stored = False
+        self.approvals_to_claim: list[str] = []
+        """Claimed by the next checkpoint, so that an approval is spent only if its call is about to run."""
+        self._store, self._meter, self._response, self._head_id = store, meter, response, chain.head_id
+        self._turn = store.new_turn(meter.caller, chain, new_input) if response.options.store else None
+        self._frames: list[bytes] = []
+        self._events_logged = 0
+        self._next_batch: asyncio.TimerHandle | None = None
+
+    async def checkpoint(self) -> None:
+        """Stores the response as in progress, so that every worker can find, refuse or erase it meanwhile."""
+        claims, self.approvals_to_claim = self.approvals_to_claim, []
+        if self._turn and (error := await self._turn.save(self._response, self._meter.records(), claims)):
+            if claims and isinstance(error, Duplicate):
+                raise invalid("input", "this approval has been used, and a call is run only once")
+            raise error
+        self.has_checkpoint = True
+
+    async def earlier_turns(self) -> Chain:
+        """As they stand now: one may have been erased since the response began."""
+        chain = await self._store.chain(self._meter.caller.project, self._head_id) if self._head_id else None
+        return chain or Chain(self._response.id, [])
+
+    async def log_events(self, frames: bytes) -> None:
+        """Keeps a background response's stream. Nothing waits for these writes: the stored response is the record."""
+        self._frames.append(frames)
+        if not self._next_batch:
+            self._write_events()
+
+    async def commit(self, ended: Response) -> None:
+        """Returns once the response is durable."""
+        self._write_events()
+        if self._turn is None:
+            self.count_only()
+        elif error := await self._turn.save(ended, self._meter.records()):
+            # The output may be what the database refused. The failure and the tokens spent are still worth a try.
+            failed = self._response.failed(error if isinstance(error, ApiError) else StoreError("It was not stored."))
+            self.is_stored = await self._turn.save(structs.replace(failed, output=[]), self._meter.records()) is None
+            if not self.is_stored:
+                self.count_only()
+            raise error
+        else:
+            self.is_stored = True
+
+    def commit_later(self, ended: Response) -> None:
+        """For a response that nobody is waiting for."""
+        self._write_events()
+        if self._turn is None:
+            self.count_only()
+        else:
+            saving = self._turn.save(ended, self._meter.records())
+            saving.add_done_callback(lambda saved: self.count_only() if saved.result() else None)
+
+    def count_only(self) -> None:
+        records = [structs.replace(record, body_hash=None) for record in self._meter.records()]
+        self._store.record_usage(self._meter.caller, self._response.id, records)
+
+    def _write_events(self) -> None:
+        frames, self._frames, self._next_batch = b"".join(self._frames), [], None
+        if self._turn and frames:
+            self._events_logged += frames.count(b"\n\n")
+            self._turn.log_events(self._response.id, frames, self._events_logged)
+            self._next_batch = asyncio.get_running_loop().call_later(EVENT_BATCH_SECONDS, self._write_events)
