@@ -68,7 +68,7 @@ def shared_gateways():
     gateways = {}
     yield gateways
     for gateway in gateways.values():
-        gateway.stop()
+        gateway.discard()
 
 
 @pytest.fixture
@@ -96,7 +96,7 @@ def own_gateway(database_kind, new_database, sarvam, tmp_path):
 
     yield make
     for gateway in made:
-        gateway.stop()
+        gateway.discard()
 
 
 @pytest.fixture

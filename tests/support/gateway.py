@@ -11,6 +11,7 @@ import httpx
 import openai
 
 from app.store.keys import digest_of, new_key
+from tests.support.forking import ForkedProcess, run_smriti
 from tests.support.waiting import eventually, free_port
 
 SARVAM_KEY = "sk_sarvam_0123456789abcdef"
@@ -32,15 +33,20 @@ class Gateway:
         self.base_url = f"{self.origin}/inference/v1"
         self._folder = folder
         self._log = folder / f"gateway-{self.port}.log"
-        self._command = [*SMRITI, "serve", "--port", str(self.port), *arguments]
+        self._arguments = ["serve", "--port", str(self.port), *arguments]
+        # Workers, the demo and variables that Python or a library reads on import need an interpreter of their own.
+        is_plain = not arguments and all(name.startswith(("SMRITI_", "SARVAM_")) for name in settings)
+        self._command = None if is_plain else [*SMRITI, *self._arguments]
         defaults = {"SARVAM_API_KEY": SARVAM_KEY, "SARVAM_BASE_URL": simulator.base_url}
         self._environment = environment(**defaults | {"SMRITI_DATABASE_URL": database.url} | settings)
 
     def launch(self):
+        place = {"env": self._environment, "cwd": self._folder}
         with self._log.open("a") as log:
-            self.process = subprocess.Popen(
-                self._command, env=self._environment, cwd=self._folder, stdout=log, stderr=log, start_new_session=True
-            )
+            if self._command:
+                self.process = subprocess.Popen(self._command, stdout=log, stderr=log, start_new_session=True, **place)
+            else:
+                self.process = ForkedProcess(self._arguments, stdout=self._log, stderr=self._log, **place)
         return self
 
     def wait_until_ready(self):
@@ -60,6 +66,14 @@ class Gateway:
         self.process.terminate()
         self.process.wait(30)
 
+    def discard(self):
+        """Ends it the quickest way that leaves nothing behind. Workers and the demo have folders to remove."""
+        if self._command:
+            self.stop()
+        else:
+            self.process.kill()
+            self.process.wait(30)
+
     def kill(self):
         os.killpg(self.process.pid, signal.SIGKILL)  # the group is this process and its workers
         self.process.wait(30)
@@ -69,10 +83,7 @@ class Gateway:
 
     def smriti(self, *arguments, stdin=""):
         """Run another command on the same settings."""
-        command = [*SMRITI, *arguments]
-        return subprocess.run(
-            command, env=self._environment, cwd=self._folder, input=stdin, capture_output=True, text=True
-        )
+        return run_smriti(arguments, self._environment, self._folder, stdin)
 
     def new_key(self, project=None, role="api"):
         """A key to a project of its own, so that tests can share a gateway. Quicker than the command."""
