@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from app.audit.service import Audit
 from app.auth import Authenticator
-from app.settings import Config, Settings
+from app.config import Config
+from app.settings import Settings
 from app.store.store import Store, open_store
 from app.upstream.catalog import Catalog
 

@@ -1,15 +1,10 @@
-"""What the operator sets: environment variables, `.env`, and the TOML file that `SMRITI_CONFIG` names."""
+"""What the operator sets in environment variables and `.env`."""
 
-import base64
 import difflib
 import os
-import re
-import tomllib
-from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Literal, Self
 
-import msgspec
 import platformdirs
 from dotenv import dotenv_values
 from pydantic import (
@@ -23,91 +18,13 @@ from pydantic import (
     field_validator,
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
-from yarl import URL
 
+from app.config import MAX_RETENTION_DAYS, TEXT_ENCODING, Config, read_config
 from app.errors import SetupError
-
-TEXT_ENCODING = "utf-8-sig"  # Windows editors start a file with a byte-order mark
-MAX_RETENTION_DAYS = 36_500
 
 
 def _default_database_url() -> str:
     return f"sqlite:///{platformdirs.user_data_path('smriti', appauthor=False) / 'smriti.db'}"
-
-
-class _Service(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Something that the gateway calls. No repr or error shows its values, since even a URL may hold a token."""
-
-    url: str
-
-    def __post_init__(self) -> None:
-        try:
-            AnyHttpUrl(self.url)
-            usable = bool(URL(self.url).host)
-        except ValueError:
-            usable = False
-        if not usable:
-            raise ValueError("`url` must be an http:// or https:// address")
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(...)"
-
-
-class SearxngConfig(_Service, frozen=True, tag_field="provider", tag="searxng"):
-    pass
-
-
-class TavilyConfig(_Service, frozen=True, kw_only=True, tag_field="provider", tag="tavily"):
-    api_key: str
-    url: str = "https://api.tavily.com"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not re.fullmatch(r"[!-~]+", self.api_key):
-            raise ValueError("`api_key` is empty, or holds a space or a character that no key has")
-        if URL(self.url).user is not None:
-            raise ValueError("`url` cannot hold a user name: Tavily is called with `api_key`")
-
-
-class FunctionConfig(_Service, frozen=True):
-    MIN_KEY_BYTES: ClassVar = 24  # as Standard Webhooks requires
-
-    project: str
-    name: str
-    secret: str
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if len(self.signing_key) < self.MIN_KEY_BYTES:
-            raise ValueError(f"`secret` must be whsec_ and then at least {self.MIN_KEY_BYTES} random bytes in base64")
-
-    @property
-    def signing_key(self) -> bytes:
-        try:
-            return base64.b64decode(self.secret.removeprefix("whsec_"), validate=True)
-        except ValueError:
-            return b""
-
-
-class ProjectConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    record_chat: bool = False
-    retention_days: Annotated[int, msgspec.Meta(ge=1, le=MAX_RETENTION_DAYS)] | None = None
-
-
-class Config(msgspec.Struct, forbid_unknown_fields=True):
-    aliases: dict[str, str] = {}
-    models: dict[str, dict[str, Any]] = {}
-    projects: dict[str, ProjectConfig] = {}
-    web_search: SearxngConfig | TavilyConfig | None = None
-    functions: list[FunctionConfig] = []
-
-    def __post_init__(self) -> None:
-        for (project, name), count in Counter((bound.project, bound.name) for bound in self.functions).items():
-            if count > 1:
-                raise ValueError(f"[[functions]] binds {name!r} more than once for the project {project!r}")
-
-    def project(self, name: str) -> ProjectConfig:
-        return self.projects.get(name) or ProjectConfig()
 
 
 class Settings(BaseSettings):
@@ -183,17 +100,7 @@ class Settings(BaseSettings):
         return key
 
     def read_config(self) -> Config:
-        if self.config is None:
-            return Config()
-        try:
-            return msgspec.convert(tomllib.loads(self.config.expanduser().read_text(TEXT_ENCODING)), Config)
-        except UnicodeDecodeError:
-            raise SetupError(f"SMRITI_CONFIG: {self.config} is not UTF-8 text. Save it as UTF-8.") from None
-        except msgspec.ValidationError as error:
-            hint = "A name with a dot or a slash needs quotes; docs/configuration.md has the format."
-            raise SetupError(f"SMRITI_CONFIG: cannot use {self.config}: {error}. {hint}") from None
-        except (OSError, tomllib.TOMLDecodeError) as error:
-            raise SetupError(f"SMRITI_CONFIG: cannot use {self.config}: {error}") from None
+        return Config() if self.config is None else read_config(self.config)
 
 
 def _variable(field: str) -> str:

@@ -2,8 +2,8 @@
 
 import pytest
 
+from app.config import Config
 from app.errors import SetupError
-from app.settings import Config
 from app.upstream.catalog import Catalog
 
 

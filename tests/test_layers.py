@@ -16,6 +16,7 @@ LAYERS = [
     {"fitting", "journal"},
     {"upstream", "store", "encoders"},
     {"protocol", "settings", "observing"},
+    {"config"},
     {"errors", "logs", "metrics", "__init__"},
 ]
 LIBRARY_OWNERS = {

@@ -37,7 +37,8 @@ class RequestMiddleware:
         if scope["type"] != "lifespan":
             scope["path"] = _OTHER_PREFIXES.sub("/v1/", scope["path"])
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         started, status, code = time.perf_counter(), HUNG_UP_STATUS, None
         logs.request_id.set(request_id := f"req_{random.getrandbits(128):032x}")
 

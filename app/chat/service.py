@@ -8,10 +8,10 @@ from app.chat.completion import Completion
 from app.chat.messages import read_messages
 from app.chat.plan import make_plan
 from app.chat.request import read_request
+from app.config import Config
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json
 from app.protocol.usage import Caller
-from app.settings import Config
 from app.store.store import Store
 from app.tools.tool_services import ToolServices
 from app.upstream.catalog import Catalog

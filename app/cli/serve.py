@@ -8,14 +8,11 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from app.cli.support import note, with_database
-
-if TYPE_CHECKING:
-    from app.store.database import Database
+from app.cli.support import migrate_database, note, with_services
 
 DEMO_KEY = "demo"
 # Longer than clients and load balancers keep an idle connection, so that they are the ones to close it.
@@ -49,7 +46,7 @@ def serve(
             note(f"{name} is not a setting, and is ignored. Did you mean {meant}?")
         Catalog(settings.read_config())
         Egress(settings.allowed_hosts)
-        location = with_database(_location)
+        location = migrate_database()
         origin = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         note(f"Base URL: {origin}/inference/v1\nConsole: {origin}/console\nDatabase: {location}")
         uvicorn.run(
@@ -72,11 +69,7 @@ def serve(
 
 def migrate() -> None:
     """Bring the database's schema up to date. `serve` does this too."""
-    note(f"The database {with_database(_location)} is up to date.")
-
-
-async def _location(database: Database) -> str:
-    return database.description
+    note(f"The database {migrate_database()} is up to date.")
 
 
 def _allow_many_connections() -> None:
@@ -104,7 +97,7 @@ def _simulated_sarvam() -> Iterator[None]:
     from app.cli.demo_seed import seed
     from app.settings import Settings
     from app.simulator import Simulator
-    from app.store.keys import Keys, new_key
+    from app.store.keys import new_key
 
     own_key = Settings.load().sarvam_api_key
     key = own_key.get_secret_value() if own_key else new_key()
@@ -115,7 +108,7 @@ def _simulated_sarvam() -> Iterator[None]:
         os.environ.update(
             SARVAM_API_KEY=key, SARVAM_BASE_URL=simulator.base_url, SMRITI_DATABASE_URL=f"sqlite:///{folder}/demo.db"
         )
-        with_database(lambda database: Keys(database).add(DEMO_KEY, "default", "admin"))
+        with_services(lambda services: services.store.keys.add(DEMO_KEY, "default", "admin"))
         asyncio.run(seed(simulator))
         note("Demo mode: replies are simulated. Nothing goes to Sarvam, and the database is deleted on exit.")
         note(f"API key: {DEMO_KEY} (it opens the console too)")

@@ -16,7 +16,6 @@ from app.audit.printable import escape_controls
 if TYPE_CHECKING:
     from app.protocol.usage import Caller
     from app.services import Services
-    from app.store.database import Database
 
 T = TypeVar("T")
 
@@ -85,10 +84,6 @@ def migrate_database() -> str:
         return services.store.description
 
     return with_services(describe)
-
-
-def with_database(work: Callable[[Database], Awaitable[T]]) -> T:
-    return with_services(lambda services: work(services.store.database))
 
 
 async def catch_up_index(services: Services) -> None:

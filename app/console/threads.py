@@ -12,8 +12,7 @@ from app.console.page_context import SignedIn
 from app.console.rendering import link, redirect
 from app.errors import NotFound
 from app.protocol.usage import Usage
-from app.store.records import StoredCall, StoredTurn, is_stored_id
-from app.store.terms import users_of
+from app.store.records import StoredCall, StoredTurn, is_stored_id, users_of
 
 
 class _Totals(NamedTuple):

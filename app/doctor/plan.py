@@ -2,10 +2,10 @@
 
 import math
 
+from app.config import Config
 from app.doctor.probes import Probe, probes_for
 from app.errors import NotFound, SetupError
 from app.protocol.usage import Usage
-from app.settings import Config
 from app.upstream.catalog import Catalog, Model
 
 Plan = dict[Model, list[Probe]]

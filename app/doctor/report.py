@@ -8,11 +8,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Column, Table
 from rich.text import Text
 
+from app.config import Config
 from app.doctor.corrections import toml_table
 from app.doctor.examiner import Examiner, Finding, Verdict
 from app.doctor.plan import Plan
 from app.protocol.codec import Json
-from app.settings import Config
 from app.upstream.catalog import Model
 
 _WORDS = {True: "yes", False: "no", None: "-"}

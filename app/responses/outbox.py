@@ -36,6 +36,7 @@ class Outbox:
             await self._send_all()
         else:
             self._opening = asyncio.create_task(self._store_then_send())
+            await asyncio.sleep(0)  # so that the write begins now, and holds none of the output that follows
 
     async def _store_then_send(self) -> None:
         await self._journal.checkpoint()

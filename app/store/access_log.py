@@ -4,8 +4,8 @@ import time
 
 import sqlalchemy as sa
 
+from app.store.audit.tables import access_log
 from app.store.records import Access, Action, Page
-from app.store.schema import access_log
 
 
 def record(

@@ -9,14 +9,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 import sqlalchemy as sa
 
 from app.errors import StoreError
+from app.store.audit.tables import purges
 from app.store.db.database import Database
 from app.store.erasure.retention import DaysKept, Retention
-from app.store.schema import is_not_in_totals, purges
 from app.store.search import indexing
 from app.store.turns.batch_writer import BatchWriter
 from app.store.turns.status import RENEW_SECONDS, renew_and_expire_leases
 from app.store.usage import daily_totals
 from app.store.usage.calls import UsageBuffer
+from app.store.usage.tables import is_not_in_totals
 
 TICK_SECONDS = 0.25
 INDEX_SECONDS = 0.75

@@ -1,9 +1,7 @@
-"""The tables. The migrations build them, and a test checks that both agree.
+"""The tables of keys and turns. The migrations build every table of `metadata`, and a test checks that they agree.
 
 What people wrote lives only in `contents`, `blobs` and `events`. Their rows are appended, never resized and never
 deleted, so SQLite has no reason to copy them between pages; erasure overwrites them where they lie.
-
-The table `search` is not here: it differs between the databases, and only `text_index` uses it.
 """
 
 from typing import Any
@@ -16,7 +14,7 @@ Name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")  # sorts as 
 Sequence = sa.BigInteger().with_variant(sa.Integer(), "sqlite")  # SQLite's own row id
 
 
-def _partial_index(
+def partial_index(
     name: str, *columns: sa.ColumnElement[Any], where: sa.ColumnElement[bool], unique: bool = False
 ) -> None:
     sa.Index(name, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
@@ -49,7 +47,7 @@ threads = sa.Table(
     sa.Column("erasures", sa.Integer, nullable=False, server_default="0"),
     sqlite_with_rowid=False,
 )
-_partial_index("threads_by_activity", *threads.c["project", "last_active_at", "id"], where=~threads.c.erased)
+partial_index("threads_by_activity", *threads.c["project", "last_active_at", "id"], where=~threads.c.erased)
 
 turns = sa.Table(
     "turns",
@@ -68,11 +66,11 @@ turns = sa.Table(
     sqlite_with_rowid=False,
 )
 for _column in (turns.c.lease_until, turns.c.instructions_blob, turns.c.tools_blob):
-    _partial_index(f"turns_by_{_column.name}", _column, where=_column.is_not(None))
-_partial_index("turns_by_place", turns.c.doc_id, where=turns.c.doc_id.is_not(None), unique=True)
+    partial_index(f"turns_by_{_column.name}", _column, where=_column.is_not(None))
+partial_index("turns_by_place", turns.c.doc_id, where=turns.c.doc_id.is_not(None), unique=True)
 # The status is a literal, since a planner cannot match a parameter to a partial index.
 is_unindexed = turns.c.doc_id.is_(None) & (turns.c.status != sa.literal_column("'erased'"))
-_partial_index("turns_unindexed", turns.c.created_at, where=is_unindexed)
+partial_index("turns_unindexed", turns.c.created_at, where=is_unindexed)
 
 # `payloads` encodes these columns. A turn saved in one step has one row; a streamed turn has its request
 # first and its result later. A conversation's metadata is here too, as the `options` of its id.
@@ -117,73 +115,6 @@ approvals = sa.Table(
     sa.Column("project", Name, primary_key=True),
     sa.Column("request_id", Name, primary_key=True),
     sqlite_with_rowid=False,
-)
-
-# One row for each upstream request. It holds no content, so it outlives erasure.
-calls = sa.Table(
-    "calls",
-    metadata,
-    sa.Column("project", Name, primary_key=True),
-    sa.Column("reply_id", Name, primary_key=True),  # the id that the client was given, stored or not
-    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("key_id", sa.Text, nullable=False),
-    sa.Column("route", sa.Text, nullable=False),
-    sa.Column("model", sa.Text, nullable=False),
-    sa.Column("started_at", sa.Double, nullable=False),
-    sa.Column("seconds", sa.Double, nullable=False),
-    sa.Column("http_status", sa.Integer),
-    sa.Column("sarvam_request_id", sa.Text),
-    sa.Column("settings", sa.Text, nullable=False),
-    sa.Column("adjustments", sa.Text, nullable=False),
-    sa.Column("body_hash", sa.LargeBinary),
-    sa.Column("input_tokens", sa.BigInteger, nullable=False),
-    sa.Column("cached_tokens", sa.BigInteger, nullable=False),
-    sa.Column("output_tokens", sa.BigInteger, nullable=False),
-    sa.Column("reasoning_tokens", sa.BigInteger, nullable=False),
-    sa.Column("cost_inr", sa.Double),  # at the prices of the time
-    sa.Column("output_seen", sa.Integer, nullable=False),
-    sa.Column("items_cut", sa.Integer, nullable=False),
-    sa.Column("offered_tools", sa.Boolean, nullable=False),
-    sa.Column("tallied", sa.Boolean, key="in_totals", nullable=False, server_default=sa.false()),  # see `daily_usage`
-    sqlite_with_rowid=False,
-)
-is_not_in_totals = ~calls.c.in_totals
-_partial_index("calls_untallied", calls.c.started_at, where=is_not_in_totals)
-
-daily_usage = sa.Table(
-    "daily_usage",
-    metadata,
-    sa.Column("day", sa.BigInteger, primary_key=True, autoincrement=False),  # the day's first second, in UTC
-    sa.Column("project", Name, primary_key=True),
-    sa.Column("model", Name, primary_key=True),
-    sa.Column("calls", sa.BigInteger, nullable=False),
-    sa.Column("input_tokens", sa.BigInteger, nullable=False),
-    sa.Column("cached_tokens", sa.BigInteger, nullable=False),
-    sa.Column("output_tokens", sa.BigInteger, nullable=False),
-    sa.Column("reasoning_tokens", sa.BigInteger, nullable=False),
-    sa.Column("cost_inr", sa.Double, nullable=False),
-    sa.Column("unpriced_calls", sa.BigInteger, nullable=False),
-    sqlite_with_rowid=False,
-)
-
-# Erasures whose words are still in the pages of SQLite's search index.
-purges = sa.Table(
-    "purges",
-    metadata,
-    sa.Column("sequence", Sequence, primary_key=True),
-    sa.Column("started", sa.Boolean, nullable=False),
-)
-
-access_log = sa.Table(
-    "access_log",
-    metadata,
-    sa.Column("sequence", Sequence, primary_key=True),
-    sa.Column("at", sa.BigInteger, nullable=False),
-    sa.Column("actor", sa.Text, nullable=False),
-    sa.Column("action", sa.Text, nullable=False),
-    sa.Column("project", Name),
-    sa.Column("target", sa.Text, nullable=False),
-    sa.Column("count", sa.BigInteger),
 )
 
 

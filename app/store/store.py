@@ -39,7 +39,6 @@ class Store:
         self.description = database.description
         self.keys = Keys(database)
         self.audit = AuditStore(database, self._chains, self._eraser, backlog)
-        self.ledger, self.database = self._usage, database
 
     def new_turn(self, caller: Caller, chain: Chain, new_input: list[Item]) -> NewTurn:
         return NewTurn(self._writer, caller, chain, new_input)

@@ -8,9 +8,9 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
+from app.config import FunctionConfig
 from app.protocol.codec import Json, encode
 from app.protocol.items import Part, Text
-from app.settings import FunctionConfig
 from app.tools.endpoints import Service
 from app.tools.function import Run
 

@@ -9,10 +9,10 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from app.config import SearxngConfig, TavilyConfig
 from app.errors import InvalidRequest
 from app.protocol.codec import Json, decode, encode, invalid
 from app.protocol.items import Part, Text
-from app.settings import SearxngConfig, TavilyConfig
 from app.tools.arguments import StringParameter
 from app.tools.endpoints import Service
 from app.tools.function import ServerFunction

@@ -2,9 +2,10 @@
 
 from contextlib import aclosing
 
+from app.config import Config
 from app.protocol.content import is_link
 from app.protocol.items import FunctionOutput, Image, Item, Message, Part
-from app.settings import Config, Settings
+from app.settings import Settings
 from app.tools.egress import Egress
 from app.tools.hosted import HostedFunctions
 from app.tools.images import Images

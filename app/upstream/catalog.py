@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
+from app.config import Config
 from app.errors import NotFound, SetupError
 from app.protocol.codec import Json, encode
 from app.protocol.items import Medium
 from app.protocol.usage import Route, Usage
-from app.settings import Config
 
 FIREWORKS = "accounts/fireworks/"
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from app.chat import nim
 from app.chat.request import DROPPED, REFUSED, ChatRequest
-from app.settings import Config
+from app.config import Config
 from app.simulator import Reply
 from app.upstream.catalog import Catalog
 from tests.support.talk import IMAGE

@@ -1,6 +1,6 @@
 import pytest
 
-from app.settings import Config
+from app.config import Config
 from app.simulator import Fault, Hangup, Raw, Reply
 from app.simulator.improviser import improvise
 from app.upstream.catalog import Catalog

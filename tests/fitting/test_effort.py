@@ -1,8 +1,8 @@
 import pytest
 
+from app.config import Config
 from app.fitting.effort import fit_effort
 from app.protocol.adjustments import Adjustments
-from app.settings import Config
 from app.upstream.catalog import Catalog
 
 CATALOG = Catalog(Config())

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.settings import Config
+from app.config import Config
 from app.upstream.catalog import Catalog
 
 OFFERED = [name for name, model in Catalog(Config()).models.items() if not model.withdrawn]

@@ -4,6 +4,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
+import app.store.store  # noqa: F401  (its parts add their tables to `metadata`)
 from app.store.schema import metadata
 from tests.support.talk import say
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import aiohttp
 import pytest
 
+from app.config import Config, FunctionConfig
 from app.errors import SetupError
-from app.settings import Config, FunctionConfig, Settings
+from app.settings import Settings
 from app.tools.endpoints import MAX_REPLY_BYTES
 from app.tools.function import ToolError
 from app.tools.hosted import HostedFunctions, signature

@@ -8,8 +8,9 @@ from urllib.parse import parse_qsl
 import aiohttp
 import pytest
 
+from app.config import SearxngConfig, TavilyConfig
 from app.errors import InvalidRequest, SetupError
-from app.settings import SearxngConfig, Settings, TavilyConfig
+from app.settings import Settings
 from app.tools.function import ToolError
 from app.tools.search import WebSearch
 from tests.support.endpoints import Endpoint

@@ -10,10 +10,11 @@ from app.store.audit import reading
 from app.store.db.database import Database
 from app.store.db.dialects import has_key, is_among
 from app.store.records import EventRun, Filters, Record, StoredTurn, Thread, UnstoredCall
-from app.store.schema import approvals, calls, events, threads, turns
+from app.store.schema import approvals, events, threads, turns
 from app.store.search import queries
 from app.store.search.terms import Search
 from app.store.usage.calls import CALL_COLUMNS, call_of
+from app.store.usage.tables import calls
 
 PAGE_ROWS = 1000
 _MATCHING_THREADS_AT_ONCE = 200

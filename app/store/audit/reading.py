@@ -12,8 +12,9 @@ from app.store import payloads
 from app.store.db.database import AnyRow
 from app.store.db.dialects import has_key, is_among
 from app.store.records import Page, StoredCall, StoredTurn, Thread, ThreadStats, is_stored_id
-from app.store.schema import blobs, calls, contents, daily_usage, keys, threads, turns
+from app.store.schema import blobs, contents, keys, threads, turns
 from app.store.usage.calls import CALL_COLUMNS, call_of
+from app.store.usage.tables import calls, daily_usage
 
 BATCH_BYTES = 8 * 2**20
 

@@ -11,10 +11,11 @@ from app.store import access_log
 from app.store.db.database import Database
 from app.store.db.dialects import Scrubbed, is_among, is_in_project
 from app.store.payloads import by_turn, digests_of, row_without_item
-from app.store.schema import blobs, calls, contents, events, is_row, row_key, threads, turns
+from app.store.schema import blobs, contents, events, is_row, row_key, threads, turns
 from app.store.search.indexing import unindex
 from app.store.turns.chains import Chains
 from app.store.turns.status import change_status
+from app.store.usage.tables import calls
 
 Ts = TypeVarTuple("Ts")
 

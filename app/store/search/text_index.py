@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import TSQUERY
 
+from app.store.audit.tables import purges
 from app.store.db.dialects import is_among
-from app.store.schema import purges
 from app.store.search.terms import EVERY_TURN, Term, condensed
 
 Entries = dict[int, str]

@@ -10,7 +10,7 @@ from app.store.db.database import AnyRow, Database, Outage, Row
 from app.store.db.dialects import insert_if_absent
 from app.store.db.driver_sql import run_for_each
 from app.store.records import StoredCall
-from app.store.schema import calls
+from app.store.usage.tables import calls
 
 MAX_WAITING = 100_000  # bounds memory through a long outage
 

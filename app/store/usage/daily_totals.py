@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from app.protocol.usage import Usage
 from app.store.db.dialects import insert_into
 from app.store.records import Filters, UsageRow
-from app.store.schema import calls, daily_usage, is_not_in_totals
+from app.store.usage.tables import calls, daily_usage, is_not_in_totals
 
 BATCH_CALLS = 2000
 

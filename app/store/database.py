@@ -1,3 +1,0 @@
-from app.store.db.database import Database, Duplicate
-
-__all__ = ["Database", "Duplicate"]

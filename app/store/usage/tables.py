@@ -1,0 +1,52 @@
+"""The tables of usage. They hold no content, so they outlive erasure."""
+
+import sqlalchemy as sa
+
+from app.store.schema import Name, metadata, partial_index
+
+# One row for each upstream request.
+calls = sa.Table(
+    "calls",
+    metadata,
+    sa.Column("project", Name, primary_key=True),
+    sa.Column("reply_id", Name, primary_key=True),  # the id that the client was given, stored or not
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("key_id", sa.Text, nullable=False),
+    sa.Column("route", sa.Text, nullable=False),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("seconds", sa.Double, nullable=False),
+    sa.Column("http_status", sa.Integer),
+    sa.Column("sarvam_request_id", sa.Text),
+    sa.Column("settings", sa.Text, nullable=False),
+    sa.Column("adjustments", sa.Text, nullable=False),
+    sa.Column("body_hash", sa.LargeBinary),
+    sa.Column("input_tokens", sa.BigInteger, nullable=False),
+    sa.Column("cached_tokens", sa.BigInteger, nullable=False),
+    sa.Column("output_tokens", sa.BigInteger, nullable=False),
+    sa.Column("reasoning_tokens", sa.BigInteger, nullable=False),
+    sa.Column("cost_inr", sa.Double),  # at the prices of the time
+    sa.Column("output_seen", sa.Integer, nullable=False),
+    sa.Column("items_cut", sa.Integer, nullable=False),
+    sa.Column("offered_tools", sa.Boolean, nullable=False),
+    sa.Column("tallied", sa.Boolean, key="in_totals", nullable=False, server_default=sa.false()),  # see `daily_usage`
+    sqlite_with_rowid=False,
+)
+is_not_in_totals = ~calls.c.in_totals
+partial_index("calls_untallied", calls.c.started_at, where=is_not_in_totals)
+
+daily_usage = sa.Table(
+    "daily_usage",
+    metadata,
+    sa.Column("day", sa.BigInteger, primary_key=True, autoincrement=False),  # the day's first second, in UTC
+    sa.Column("project", Name, primary_key=True),
+    sa.Column("model", Name, primary_key=True),
+    sa.Column("calls", sa.BigInteger, nullable=False),
+    sa.Column("input_tokens", sa.BigInteger, nullable=False),
+    sa.Column("cached_tokens", sa.BigInteger, nullable=False),
+    sa.Column("output_tokens", sa.BigInteger, nullable=False),
+    sa.Column("reasoning_tokens", sa.BigInteger, nullable=False),
+    sa.Column("cost_inr", sa.Double, nullable=False),
+    sa.Column("unpriced_calls", sa.BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
