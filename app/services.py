@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from app.audit.service import Audit
 from app.auth import Authenticator
 from app.config import Config
+from app.protocol.sealing import Seal
 from app.settings import Settings
 from app.store.store import Store, open_store
 from app.upstream.catalog import Catalog
@@ -52,6 +53,9 @@ class Services:
 
     def days_kept(self, project: str) -> int | None:
         return self.config.project(project).retention_days or self.settings.retention_days
+
+    async def seal(self, project: str) -> Seal:
+        return Seal(await self.store.keys.secret("seal"), project)
 
     @cached_property
     def config(self) -> Config:

@@ -2,11 +2,14 @@
 
 import difflib
 import os
+import re
 from pathlib import Path
 from typing import Literal, Self
+from zoneinfo import ZoneInfo
 
 import platformdirs
 from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 from pydantic import (
     AnyHttpUrl,
     Field,
@@ -44,9 +47,11 @@ class Settings(BaseSettings):
     database_url: str = Field(default_factory=_default_database_url, repr=False)
     config: Path | None = None
     strict: bool = False
+    stand_ins: bool = True
     default_max_output_tokens: PositiveInt | None = None
     upstream_timeout: PositiveFloat = 1800
     allowed_hosts: str = ""
+    cors_origins: str = ""
     max_tool_rounds: PositiveInt = 25
     tool_timeout: PositiveFloat = 120
     keep_alive_seconds: PositiveFloat = 15
@@ -56,6 +61,7 @@ class Settings(BaseSettings):
     drain_seconds: PositiveInt = 25
     upstream_retries: NonNegativeInt = 3
     retention_days: int | None = Field(default=None, ge=1, le=MAX_RETENTION_DAYS)
+    time_zone: ZoneInfo = ZoneInfo("UTC")
 
     @field_validator("log_level", mode="before")
     @classmethod
@@ -80,6 +86,7 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls) -> Self:
         try:
+            _check_lines(Path(".env"))
             return cls()
         except UnicodeDecodeError:
             raise SetupError(".env is not UTF-8 text. Save it as UTF-8.") from None
@@ -101,6 +108,20 @@ class Settings(BaseSettings):
 
     def read_config(self) -> Config:
         return Config() if self.config is None else read_config(self.config)
+
+
+def _check_lines(env_file: Path) -> None:
+    """python-dotenv skips what it cannot read, so a default would silently take the setting's place."""
+    if not env_file.is_file():
+        return
+    with env_file.open(encoding=TEXT_ENCODING) as text:
+        for binding in parse_stream(text):
+            line, is_name = binding.original.string, re.fullmatch(r"[\w.-]+", binding.key or "_", re.ASCII)
+            if binding.error or not is_name or "\0" in line:  # the line itself may hold a secret, so it is not shown
+                number = binding.original.line + line[: -len(line.lstrip())].count("\n")
+                cause = "is in UTF-16, as PowerShell's >> writes it. Type it again in an editor"
+                cause = cause if "\0" in line else "cannot be read. Write it as NAME=value"
+                raise SetupError(f"Line {number} of .env {cause}.")
 
 
 def _variable(field: str) -> str:

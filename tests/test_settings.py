@@ -33,3 +33,22 @@ def test_an_unreadable_file_gets_one_line(dot_env):
         Settings.load()
 
     assert str(refusal.value) == "Cannot read .env: Permission denied."
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("SMRITI_DATABASE_URL=postgresql://u:secret@db/s\r\n".encode("utf-16-le"), "is in UTF-16"),
+        (b'$env:SMRITI_DATABASE_URL="postgresql://u:secret@db/s"\n', "cannot be read"),
+        (b"set SMRITI_DATABASE_URL=postgresql://u:secret@db/s\n", "cannot be read"),
+        (b"SMRITI_DATABASE_URL: postgresql://u:secret@db/s\n", "cannot be read"),
+        (b'SMRITI_DATABASE_URL="postgresql://u:secret@db/s\n', "cannot be read"),
+    ],
+)
+def test_a_line_that_cannot_be_read_stops_the_start_and_is_named(dot_env, line, cause):
+    dot_env.write_bytes(b"# keys\nexport SARVAM_API_KEY=sk_1\n\n" + line)
+
+    with pytest.raises(SetupError, match=f"^Line 4 of .env {cause}") as refusal:
+        Settings.load()
+
+    assert "secret" not in str(refusal.value)

@@ -14,6 +14,7 @@ from app.store import access_log
 from app.store.db.database import Database
 from app.store.records import PROJECT_NAME
 from app.store.schema import keys
+from app.store.secrets import secret_for
 
 
 class KeyEntry(Struct):
@@ -37,6 +38,12 @@ def new_key() -> str:
 class Keys:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._secrets: dict[str, bytes] = {}
+
+    async def secret(self, purpose: str) -> bytes:
+        if purpose not in self._secrets:
+            self._secrets[purpose] = await self._database.read(secret_for, purpose)
+        return self._secrets[purpose]
 
     async def add(self, key: str, project: str, role: KeyRole, actor: str = "cli") -> str:
         """Returns the key's id."""
