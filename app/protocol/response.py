@@ -37,6 +37,8 @@ class Outcome(Struct, omit_defaults=True):
     """With `truncation: "auto"`, the first item that was still sent. Later turns start from it."""
     context_tokens: int = 0
     """How much of the window the last call filled."""
+    stand_in: str | None = None
+    """The model that answered, if it is a stand-in or a fallback for the one that was asked for."""
 
 
 class Response(Struct):
@@ -46,6 +48,11 @@ class Response(Struct):
     status: Status = "in_progress"
     output: list[Item] = []
     outcome: Outcome = field(default_factory=Outcome)
+
+    @property
+    def model(self) -> str:
+        """The model that a reply names."""
+        return self.outcome.stand_in or self.options.model
 
     def finished(self, incomplete_reason: str | None) -> "Response":
         if incomplete_reason:
@@ -73,7 +80,7 @@ class Response(Struct):
             "object": "response",
             "created_at": self.created_at,
             "status": self.status,
-            "model": options.model,
+            "model": self.model,
             "output": [item.wire() for item in shown(self.output)],
             "previous_response_id": options.previous_response_id,
             "usage": outcome.usage and outcome.usage.wire(),

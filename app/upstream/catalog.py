@@ -56,6 +56,16 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     max_stop_strings: _Positive | None = None
     responses: RouteRules = field(default_factory=RouteRules)
     chat: RouteRules = field(default_factory=RouteRules)
+    effort: Tier | None = None
+    """What to ask for when the request names no effort."""
+    think_tags: bool = False
+    upstream: str = ""
+    """The operator's name for the server that has it, which also begins its id. Empty for Sarvam."""
+
+    @property
+    def provider(self) -> str:
+        """Who serves it, as a sentence would begin."""
+        return f"The upstream {self.upstream!r}" if self.upstream else "Sarvam"
 
     def rules(self, route: Route) -> RouteRules:
         return self.responses if route == "responses" else self.chat
