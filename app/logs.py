@@ -4,10 +4,27 @@ import contextvars
 import json
 import logging
 import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+
+@dataclass(slots=True)
+class RequestFacts:
+    """Filled in as a request goes on, and shared by all of its tasks."""
+
+    headers: Sequence[tuple[bytes, bytes]] = ()
+    client_request_id: str | None = None
+    project: str | None = None
+    key_id: str | None = None
+    model: str | None = None
+
+
 request_id: contextvars.ContextVar[str | None] = contextvars.ContextVar("request_id", default=None)
+request_facts: contextvars.ContextVar[RequestFacts | None] = contextvars.ContextVar("request_facts", default=None)
+
+_LOGGED_FACTS = ("client_request_id", "project", "key_id", "model")
 
 
 class JsonFormatter(logging.Formatter):
@@ -17,6 +34,7 @@ class JsonFormatter(logging.Formatter):
             "level": record.levelname.lower(),
             "message": record.getMessage().strip(),
             "request_id": request_id.get(),
+            **{name: getattr(request_facts.get(), name, None) for name in _LOGGED_FACTS},
             **getattr(record, "facts", {}),
         }
         if record.exc_info and (error := record.exc_info[1]):

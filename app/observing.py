@@ -1,12 +1,25 @@
 """What is told of each request: a log line and a metric."""
 
 import logging
+from collections.abc import Sequence
 
-from app import metrics
+from app import logs, metrics
+
+MAX_CLIENT_ID = 200
 
 _METHODS = ("GET", "POST", "DELETE")
 
 log = logging.getLogger(__name__)
+
+
+def start_request(headers: Sequence[tuple[bytes, bytes]]) -> None:
+    client_id = dict(headers).get(b"x-request-id", b"").decode("latin-1")
+    logs.request_facts.set(logs.RequestFacts(headers, client_id[:MAX_CLIENT_ID] or None))
+
+
+def note_caller(project: str, key_id: str) -> None:
+    if facts := logs.request_facts.get():
+        facts.project, facts.key_id = project, key_id
 
 
 def record_request(method: str, route: str, status: int, code: str | None, seconds: float) -> None:

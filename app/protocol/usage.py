@@ -1,8 +1,8 @@
 """Token counts, who spent them, and the content-free record of each call to Sarvam."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from app.protocol.codec import Json
 
@@ -11,6 +11,16 @@ Role = KeyRole | Literal["sarvam"]
 """`sarvam` is whoever sends the gateway's own Sarvam key."""
 Route = Literal["responses", "chat"]
 
+MAX_TRIES_KEPT = 16
+MAX_LABEL = 200
+Label = Annotated[str, Meta(pattern=rf"^[ -~]{{1,{MAX_LABEL}}}\Z")]
+"""A name or an id that a client chose."""
+
+
+def as_label(text: str | None) -> str | None:
+    """Cut short, with anything but printable ASCII escaped, so that any database and log can hold it."""
+    return text[:MAX_LABEL].encode("unicode_escape").decode()[:MAX_LABEL] if text else None
+
 
 class Caller(Struct, frozen=True):
     project: str
@@ -18,7 +28,7 @@ class Caller(Struct, frozen=True):
     role: Role
 
 
-class Usage(Struct, frozen=True, omit_defaults=True):
+class Usage(Struct, frozen=True):
     input_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0
@@ -54,6 +64,20 @@ class Usage(Struct, frozen=True, omit_defaults=True):
         }
 
 
+class Spent(Struct, frozen=True):
+    """A project's cost in rupees, in the present UTC day and month."""
+
+    day: float = 0
+    month: float = 0
+
+
+class Try(Struct, frozen=True):
+    waited: float
+    """Seconds spent in a queue or backing off before it was sent."""
+    status: int | None
+    """None if the upstream never answered."""
+
+
 class CallRecord(Struct):
     """One call to Sarvam, with its retries. It holds no content, so it outlives erasure."""
 
@@ -72,3 +96,13 @@ class CallRecord(Struct):
     output_seen: int
     items_cut: int
     offered_tools: bool
+    requested_model: Label | None = None
+    stand_in: bool = False
+    """Whether `model` answered in place of another, as a stand-in or a fallback."""
+    estimated: bool = False
+    """Whether `usage` and `cost_inr` are the gateway's estimate, since the upstream gave no counts."""
+    request_id: Label | None = None
+    """The `x-request-id` of the gateway's reply."""
+    client_request_id: Label | None = None
+    """The `x-request-id` of the client's request."""
+    tries: Annotated[list[Try], Meta(max_length=MAX_TRIES_KEPT)] = []

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from app.protocol.codec import Json, encode
-from app.protocol.usage import CallRecord, Route, Usage
+from app.protocol.usage import MAX_TRIES_KEPT, CallRecord, Route, Try, Usage, as_label
 from app.upstream.catalog import Model
 
 SAMPLING = frozenset(
@@ -30,6 +30,8 @@ class Call:
     """How many of the response's own items it was sent."""
     items_cut: int = 0
     """How many items of the history it was not sent."""
+    stand_in: bool = False
+    """Whether `model` answers in place of another, as a stand-in or a fallback."""
 
     affinity: str | None = None
     started_at: float = field(default_factory=time.time)
@@ -38,6 +40,8 @@ class Call:
     request_id: str | None = None
     body_hash: bytes | None = None
     usage: Usage = field(default_factory=Usage)
+    estimated: bool = False
+    tries: list[Try] = field(default_factory=list)
 
     def encode_body(self) -> bytes:
         data = encode(self.body)
@@ -45,14 +49,14 @@ class Call:
             self.body_hash = hashlib.sha256(data).digest()
         return data
 
-    def record(self, adjustments: str) -> CallRecord:
+    def record(self, adjustments: str, request_id: str | None, client_request_id: str | None) -> CallRecord:
         return CallRecord(
             route=self.route,
             model=self.model.id,
             started_at=self.started_at,
             seconds=(self.ended_at or time.time()) - self.started_at,
             http_status=self.http_status,
-            sarvam_request_id=self.request_id or None,
+            sarvam_request_id=as_label(self.request_id),
             settings=encode({name: value for name, value in self.body.items() if name in RECORDED}).decode(),
             adjustments=adjustments,
             body_hash=self.body_hash,
@@ -61,4 +65,10 @@ class Call:
             output_seen=self.output_seen,
             items_cut=self.items_cut,
             offered_tools="tools" in self.body,
+            requested_model=as_label(self.requested_model),
+            stand_in=self.stand_in,
+            estimated=self.estimated,
+            request_id=request_id,
+            client_request_id=as_label(client_request_id),
+            tries=self.tries[-MAX_TRIES_KEPT:],
         )

@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Protocol, TypeVar
 
-from app import metrics
+from app import logs, metrics
 from app.errors import ApiError
 from app.protocol.adjustments import Adjustments
 from app.protocol.usage import Caller, CallRecord, Usage
@@ -41,6 +41,7 @@ class Meter:
         self.caller, self.adjustments = caller, adjustments
         self.calls: list[Call] = []
         self._upstream = upstream
+        self._request_id, self._facts = logs.request_id.get(), logs.request_facts.get() or logs.RequestFacts()
         # Hashed, since a client's text may not be fit for a header.
         self._affinity = session and hashlib.sha256(f"{caller.project}\n{session}".encode()).hexdigest()[:32]
 
@@ -50,7 +51,8 @@ class Meter:
 
     def records(self) -> list[CallRecord]:
         """Of the calls that have ended: a record is written once."""
-        return [call.record(str(self.adjustments)) for call in self.calls if call.ended_at]
+        ids = self._request_id, self._facts.client_request_id
+        return [call.record(str(self.adjustments), *ids) for call in self.calls if call.ended_at]
 
     async def call(self, source: CallSource, read: Callable[[Answer], Awaitable[T]]) -> T:
         while True:

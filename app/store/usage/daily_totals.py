@@ -16,7 +16,7 @@ BATCH_CALLS = 2000
 
 _DAY_SECONDS = 86_400
 _KEY = ("day", "project", "model")
-_SUMS = ("calls", *Usage.__struct_fields__, "cost_inr", "unpriced_calls")
+_SUMS = ("calls", *Usage.__struct_fields__, "cost_inr", "unpriced_calls", "estimated_calls", "stand_in_calls")
 
 # A call, in the shape of a row of totals.
 _CALL_AS_TOTALS: tuple[sa.ColumnElement[Any], ...] = (
@@ -25,7 +25,7 @@ _CALL_AS_TOTALS: tuple[sa.ColumnElement[Any], ...] = (
     sa.literal_column("1"),
     *calls.c[Usage.__struct_fields__],
     sa.func.coalesce(calls.c.cost_inr, 0.0),
-    sa.case((calls.c.cost_inr.is_(None), 1), else_=0),
+    *(sa.case((flag, 1), else_=0) for flag in (calls.c.cost_inr.is_(None), calls.c.estimated, calls.c.stand_in)),
 )
 _NEXT = sa.select(*calls.primary_key).where(is_not_in_totals).limit(BATCH_CALLS).with_for_update(skip_locked=True)
 _TAKE = (
@@ -61,7 +61,7 @@ def report(connection: sa.Connection, filters: Filters) -> list[UsageRow]:
     rest = sa.select(*_CALL_AS_TOTALS).where(is_not_in_totals, *_conditions(calls, calls.c.started_at, filters))
     return [
         UsageRow(date(1970, 1, 1) + timedelta(seconds=day), project, model, count, Usage(*tokens), cost, unpriced)
-        for (day, project, model), (count, *tokens, cost, unpriced) in sorted(
+        for (day, project, model), (count, *tokens, cost, unpriced, _estimated, _stand_ins) in sorted(
             _summed(connection.execute(totals.union_all(rest))).items()
         )
     ]
@@ -72,17 +72,17 @@ def _conditions(table: sa.Table, time: sa.Column[Any], filters: Filters) -> Iter
         if value is not None:
             yield table.c[name] + "" == value  # an expression, or SQLite would read all of a project's calls
     if filters.since is not None:
-        yield time >= _day_of(filters.since)
+        yield time >= day_of(filters.since)
     if filters.until is not None:
-        yield time < _day_of(filters.until - 1) + _DAY_SECONDS
+        yield time < day_of(filters.until - 1) + _DAY_SECONDS
 
 
 def _summed(rows: Iterable[Sequence[Any]]) -> Totals:
     groups: dict[tuple[int, str, str], list[list[Any]]] = {}
     for time, project, model, *amounts in rows:
-        groups.setdefault((_day_of(time), project, model), []).append(amounts)
+        groups.setdefault((day_of(time), project, model), []).append(amounts)
     return {key: [sum(column) for column in zip(*group, strict=True)] for key, group in groups.items()}
 
 
-def _day_of(time: float) -> int:
+def day_of(time: float) -> int:
     return int(time // _DAY_SECONDS) * _DAY_SECONDS

@@ -30,10 +30,18 @@ calls = sa.Table(
     sa.Column("items_cut", sa.Integer, nullable=False),
     sa.Column("offered_tools", sa.Boolean, nullable=False),
     sa.Column("tallied", sa.Boolean, key="in_totals", nullable=False, server_default=sa.false()),  # see `daily_usage`
+    sa.Column("requested_model", sa.Text),
+    sa.Column("stand_in", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("estimated", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("request_id", Name),
+    sa.Column("client_request_id", Name),
+    sa.Column("tries", sa.Text, nullable=False, server_default="[]"),  # JSON
     sqlite_with_rowid=False,
 )
 is_not_in_totals = ~calls.c.in_totals
 partial_index("calls_untallied", calls.c.started_at, where=is_not_in_totals)
+partial_index("calls_by_request_id", calls.c.request_id, where=calls.c.request_id.is_not(None))
+partial_index("calls_by_client_request_id", calls.c.client_request_id, where=calls.c.client_request_id.is_not(None))
 
 daily_usage = sa.Table(
     "daily_usage",
@@ -48,5 +56,26 @@ daily_usage = sa.Table(
     sa.Column("reasoning_tokens", sa.BigInteger, nullable=False),
     sa.Column("cost_inr", sa.Double, nullable=False),
     sa.Column("unpriced_calls", sa.BigInteger, nullable=False),
+    sa.Column("estimated_calls", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("stand_in_calls", sa.BigInteger, nullable=False, server_default="0"),
+    sqlite_with_rowid=False,
+)
+
+# What a project with a budget has spent. Each call adds to it as it ends, whereas `daily_usage` follows later.
+spending = sa.Table(
+    "spending",
+    metadata,
+    sa.Column("project", Name, primary_key=True),
+    sa.Column("day", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("cost_inr", sa.Double, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# One row for each limit of calls a minute. Each call books an interval of time.
+rate_limits = sa.Table(
+    "rate_limits",
+    metadata,
+    sa.Column("name", Name, primary_key=True),
+    sa.Column("booked_until", sa.Double, nullable=False),
     sqlite_with_rowid=False,
 )
