@@ -1,6 +1,7 @@
 """Takes a chat request through both stages, ready to run."""
 
 import asyncio
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from app.chat import nim
@@ -27,8 +28,17 @@ class Chat:
         self._catalog, self._upstream, self._store, self._tools = catalog, upstream, store, tools
         self._config = config
 
-    async def prepare(self, caller: Caller, body: Json, session: str | None, adjustments: Adjustments) -> Completion:
+    async def prepare(
+        self,
+        caller: Caller,
+        body: Json,
+        session: str | None,
+        adjustments: Adjustments,
+        sent_as: Mapping[str, str] | None = None,
+    ) -> Completion:
+        """`sent_as` has the client's names for fields, if `body` was translated from another API's request."""
         fields, origins = nim.translate(body, adjustments)
+        origins |= sent_as or {}
         request = read_request(fields, adjustments)
         model = self._catalog.resolve(request.model)
         items = read_messages(request.messages, model, adjustments)

@@ -84,7 +84,11 @@ class Catalog:
             if name.startswith("accounts/") or (meant and meant.id != name):  # the two services may use one name
                 hint = f'Write [models."{meant.id}"].' if meant else "Give it an alias instead."
                 raise SetupError(f"SMRITI_CONFIG: [models] takes Sarvam's ids, and {name!r} is Fireworks'. {hint}")
-        self._names |= {alias: self._alias_target(alias, target) for alias, target in config.aliases.items()}
+        self._names |= {
+            alias: self._alias_target(alias, target)
+            for alias, target in config.aliases.items()
+            if isinstance(target, str)
+        }
 
     def _alias_target(self, alias: str, target: str) -> Model:
         try:

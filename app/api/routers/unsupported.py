@@ -22,8 +22,6 @@ def _refuse(path: str, what: str, way_out: str, methods: str = "POST") -> None:
 
 
 _refuse("/responses/compact", "compaction", 'Send `truncation: "auto"` to drop old turns.')
-_refuse("/completions", "text completion without a chat template", "Use /chat/completions.")
-_refuse("/messages", "the Anthropic Messages API", "Use /chat/completions or /responses.")
 _refuse("/embeddings", "Fireworks' embedding models", "Another model needs a new index.")
 _refuse("/rerank", "reranking", "Keep that call with another provider.")
 _refuse("/audio/{rest:path}", "Fireworks' audio routes", "Sarvam has a speech API of its own.")
