@@ -7,6 +7,7 @@ from fastapi import Depends, Request
 
 from app.api.bodies import read_body
 from app.auth import Permission, key_in
+from app.observing import note_caller
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, read_object
 from app.protocol.usage import Caller
@@ -39,6 +40,7 @@ def _admitted(permission: Permission) -> Callable[[Request], AsyncIterator[Excha
         """Runs before any of the body is read, and holds one of the worker's places until the reply has been sent."""
         state = request.app.state
         caller = await state.services.authenticator.by_key(key_in(request.headers), permission)
+        note_caller(caller.project, caller.key_id)
         with state.admission.of(caller.key_id):
             yield Exchange(request, state.services, caller)
 

@@ -1,7 +1,6 @@
 """What every request goes through: it gets an id, any error becomes a reply, and it is logged and counted."""
 
 import asyncio
-import random
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -15,9 +14,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app import logs
 from app.api.replies import error_reply
 from app.errors import ApiError, InvalidRequest, NotFound, as_api_error
-from app.observing import record_request
+from app.observing import record_request, start_request
 from app.protocol import adjustments
 from app.protocol.codec import invalid
+from app.protocol.ids import new_id
 
 ErrorReply = Callable[[Request, ApiError], Awaitable[Response]]
 
@@ -40,7 +40,8 @@ class RequestMiddleware:
             await self._app(scope, receive, send)
             return
         started, status, code = time.perf_counter(), HUNG_UP_STATUS, None
-        logs.request_id.set(request_id := f"req_{random.getrandbits(128):032x}")
+        logs.request_id.set(request_id := new_id("req_"))
+        start_request(scope["headers"])
 
         def send_with_headers(message: Message) -> Awaitable[None]:
             nonlocal status

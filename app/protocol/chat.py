@@ -29,6 +29,8 @@ class ChoiceDelta(Struct):
     reasoning: str = ""
     calls: Sequence[CallPiece] = ()
     logprobs: Sequence[TokenOdds] = ()
+    matched_stop: str | None = None
+    """The stop string that ended the choice, if the upstream tells."""
 
 
 class Totals(Struct):
@@ -60,6 +62,7 @@ class Choice(Struct):
             "".join([delta.reasoning for delta in self.deltas]),
             [_whole_call(of_one_call) for of_one_call in pieces.values()],
             [token for delta in self.deltas for token in delta.logprobs],
+            next((delta.matched_stop for delta in reversed(self.deltas) if delta.matched_stop), None),
         )
 
 
