@@ -1,3 +1,4 @@
+# Needs Docker Compose 2.24 or later.
 # Copy .env.example to .env, fill in the two secrets, then: docker compose up --detach
 services:
   gateway:
@@ -20,6 +21,7 @@ services:
 
   database:
     image: postgres:17
+    shm_size: 256mb  # parallel queries and vacuums outgrow Docker's 64 MB
     restart: unless-stopped
     environment:
       POSTGRES_USER: smriti

@@ -15,13 +15,17 @@ COMPOSE = shlex.split(os.environ.get("COMPOSE", "docker compose"))
 
 def test_the_compose_file_is_valid_and_publishes_only_the_gateway_on_loopback(tmp_path):
     shutil.copy(ROOT / "docker-compose.yml", tmp_path)
-    secrets = clean(SARVAM_API_KEY="key", POSTGRES_PASSWORD="p@ss/word")
-    services = json.loads(run(*COMPOSE, "config", "--format", "json", cwd=tmp_path, env=secrets))["services"]
+    password = "p@ss/$word #${x}"
+    filled = re.sub(r"(?m)^POSTGRES_PASSWORD='?", lambda start: start[0] + password, page(".env.example"))
+    (tmp_path / ".env").write_text(filled.replace("SARVAM_API_KEY=", "SARVAM_API_KEY=key"))
+    services = json.loads(run(*COMPOSE, "config", "--format", "json", cwd=tmp_path, env=clean()))["services"]
 
     assert [(name, port["host_ip"]) for name in services for port in services[name].get("ports", [])] == [
         ("gateway", "127.0.0.1")
     ]
     assert services["gateway"]["environment"]["PGPASSWORD"] == services["database"]["environment"]["POSTGRES_PASSWORD"]
+    assert services["gateway"]["environment"]["PGPASSWORD"] == password.replace("$", "$$")  # as `config` prints a $
+    assert int(services["database"]["shm_size"]) > 64 * 2**20
 
 
 def test_the_steps_and_commands_of_the_image_work_on_postgresql(new_database, sarvam, tmp_path):
