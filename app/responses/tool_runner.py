@@ -1,4 +1,4 @@
-"""The tools of one response: what the model is offered in each round, what its calls become, and running ours."""
+"""One response's tools: which are offered in each round, the items for their calls, and running the gateway's."""
 
 import asyncio
 import logging
@@ -28,7 +28,7 @@ class ToolRunner:
         self._choice = choice = Choice.of(options.tool_choice)
         self._chosen = declared if choice.among is None else self._selected(choice.among)
         self._offered: dict[str, DeclaredTool] = {}
-        self._runs_any = any(entry.run for entry in declared.values())
+        self._has_server_tools = any(entry.run for entry in declared.values())
         self._rounds = self._calls = 0
         self._slots = asyncio.Semaphore(CALLS_AT_ONCE)
         self.is_last_round = False
@@ -40,7 +40,7 @@ class ToolRunner:
     def next_round(self) -> Json:
         """The tool fields of the next call to Sarvam."""
         is_first, choice = self._rounds == 0, self._choice
-        self.is_last_round = self._rounds >= self._services.max_rounds or self._is_spent()
+        self.is_last_round = self._rounds >= self._services.max_rounds or self._is_at_call_limit()
         self._rounds += 1
         self._offered = self._chosen if choice.lasting else self._declared
         if self.is_last_round or not self._offered:
@@ -50,7 +50,7 @@ class ToolRunner:
         fields: Json = {} if self._options.parallel_tool_calls else {"parallel_tool_calls": False}
         if choice.mode == "none":
             fields["tool_choice"] = "none"
-        elif choice.mode == "required" and is_first:  # only at first, or the model could never answer
+        elif choice.mode == "required" and is_first:  # a call forced in every round would leave no answer
             if choice.among and len(self._chosen) == 1:
                 fields["tool_choice"] = {"type": "function", "name": next(iter(self._chosen))}
             else:
@@ -58,13 +58,13 @@ class ToolRunner:
         return {"tools": [entry.definition for entry in self._offered.values()]} | fields
 
     def item_for(self, function: str) -> AnyCall:
-        """What a call that the model has just begun is. One that will not be run has its result already."""
+        """The output item for a call that the model has begun. A refused call comes with the refusal as its result."""
         entry = self._declared.get(function)
-        if entry is None and not self._runs_any:
+        if entry is None and not self._has_server_tools:
             return FunctionCall(name=function)
         if entry and entry.run is None:
             return structs.replace(entry.blank)
-        if self.is_last_round or self._is_spent():
+        if self.is_last_round or self._is_at_call_limit():
             return _refused(function, LIMIT_REACHED)
         if entry is None or function not in self._offered or self._choice.mode == "none":
             return _refused(function, "No tool of that name is on offer.")
@@ -98,13 +98,17 @@ class ToolRunner:
             result, call.failed = [Text("The gateway failed while running the tool.")], True
         call.result = _capped(result)
 
-    def _is_spent(self) -> bool:
+    def _is_at_call_limit(self) -> bool:
         return self._options.max_tool_calls is not None and self._calls >= self._options.max_tool_calls
 
     def _selected(self, selectors: list[Selector]) -> dict[str, DeclaredTool]:
         chosen: set[str] = set()
         for selector in selectors:
-            found = {key for key, o in self._declared.items() if selector.selects(o.family, o.name, o.group)}
+            found = {
+                function
+                for function, tool in self._declared.items()
+                if selector.selects(tool.family, tool.name, tool.group)
+            }
             if not found:
                 raise invalid(
                     "tool_choice",
@@ -115,7 +119,7 @@ class ToolRunner:
 
 
 def _refused(function: str, reason: str) -> HostedCall:
-    """The model has to hear why; the client need not, since nothing happened."""
+    """The model is told the reason. The item is hidden from the client, since no tool ran."""
     return HostedCall(function=function, result=[Text(reason)], failed=True, hidden=True)
 
 

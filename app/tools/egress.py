@@ -5,8 +5,10 @@ import re
 import socket
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from string import punctuation
 from urllib.parse import quote
@@ -19,6 +21,9 @@ Resolve = Callable[[str], Awaitable[Sequence[str]]]
 """Takes a host's name and gives its addresses, or raises OSError."""
 
 RESOLVE_SECONDS = 10
+# A slow name server holds a thread. The event loop's few resolver threads also serve Sarvam and the database, so
+# clients' names get threads of their own, started on demand and so many that a look-up does not queue.
+_RESOLVER_THREADS = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="resolver")
 
 _HOST_NAME = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?", re.ASCII)
 _NAT64 = ip_network("64:ff9b::/96")
@@ -48,8 +53,9 @@ class Target:
 
 
 async def resolve_by_system(host: str) -> list[str]:
+    look_up = partial(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
     async with asyncio.timeout(RESOLVE_SECONDS):
-        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        found = await asyncio.get_running_loop().run_in_executor(_RESOLVER_THREADS, look_up)
     return [str(address[0]) for *_, address in found]
 
 

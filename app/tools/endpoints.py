@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Service:
+class Endpoint:
     http: aiohttp.ClientSession
     title: str
     """What errors and the log call it, in place of a URL that may hold a token."""
@@ -25,7 +25,7 @@ class Service:
     secret: str = ""
 
     def __repr__(self) -> str:
-        return f"Service({self.title!r})"
+        return f"Endpoint({self.title!r})"
 
     async def post(self, body: bytes, headers: Mapping[str, str], hints: Mapping[int, str] = {}) -> str:
         """The text of a 2xx reply. A status that has a hint is reported with that in place of the body."""
@@ -52,7 +52,7 @@ class Service:
     def _excerpt(self, text: str) -> str:
         """Error pages often repeat the request, so its private parts are taken out."""
         redactor = Redactor([self.secret, self.url.raw_path, *url_secrets(str(self.url))], shortest=2)
-        return redactor.text(text)[:MAX_EXCERPT_CHARACTERS]
+        return redactor.start(text, MAX_EXCERPT_CHARACTERS)
 
 
 async def _read_past_limit(response: aiohttp.ClientResponse) -> bytearray:

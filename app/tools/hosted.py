@@ -11,7 +11,7 @@ from yarl import URL
 from app.config import FunctionConfig
 from app.protocol.codec import Json, encode
 from app.protocol.items import Part, Text
-from app.tools.endpoints import Service
+from app.tools.endpoints import Endpoint
 from app.tools.function import Run
 
 
@@ -26,7 +26,7 @@ class HostedFunctions:
 class _HostedFunction:
     def __init__(self, config: FunctionConfig, http: aiohttp.ClientSession) -> None:
         self._config = config
-        self._service = Service(
+        self._endpoint = Endpoint(
             http, f"The function {config.name!r}", URL(config.url), config.secret.removeprefix("whsec_")
         )
 
@@ -43,7 +43,7 @@ class _HostedFunction:
             "webhook-timestamp": str(timestamp),
             "webhook-signature": signature(config.signing_key, message_id, timestamp, body),
         }
-        return [Text(await self._service.post(body, headers))]
+        return [Text(await self._endpoint.post(body, headers))]
 
 
 def signature(key: bytes, message_id: str, timestamp: int, body: bytes) -> str:

@@ -23,7 +23,7 @@ _checked_addresses: ContextVar[tuple[str, ...]] = ContextVar("checked_addresses"
 
 
 class _CheckedResolver(AbstractResolver):
-    """Pinning here leaves the Host header, the TLS name and the fallback among addresses to aiohttp."""
+    """Answers with the checked addresses. The URL keeps its host name, which the Host header and TLS need."""
 
     async def resolve(self, host: str, port: int = 0, family: int = socket.AF_UNSPEC) -> list[ResolveResult]:
         return [

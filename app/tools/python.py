@@ -18,13 +18,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from app.protocol.codec import Json
 from app.protocol.items import Part, Text
-from app.tools.arguments import StringParameter
-from app.tools.function import ServerFunction, ToolError
+from app.tools.fair_slots import FairSlots
+from app.tools.function import ServerFunction, StringParameter, ToolError
 
 if TYPE_CHECKING:
     import pydantic_monty as monty
 
-MAX_WORKERS = 4
+SHARED_WORKERS = 4
+MAX_WORKERS = 12  # those beyond the shared ones are for projects that have no call running
 MAX_SECONDS = 10
 MAX_MEMORY_MB = 128
 MAX_STATE_MB = 16
@@ -51,7 +52,7 @@ _CODE = StringParameter("code", "The code to run.")
 _UNDONE = "Its changes to variables were lost; those of earlier calls are kept."
 
 # A value is turned into text by the worker, under its limits: a small object can have an enormous repr or hash.
-# `pass;` parses only where a statement may start, so a wrong guess at that place is a syntax error.
+# _CAPTURE is inserted where the last expression may start. Its `pass;` makes any wrong place a syntax error.
 _CAPTURE = "pass; __last__ = ("
 _SHOW = f"__last__ = '' if __last__ is None else f'{{__last__!r:.{MAX_TEXT_CHARACTERS + 1}}}'\n__last__"
 _STATEMENT_START = re.compile(r"(?:^|; *)(?=[^\s#)\]}])", re.MULTILINE)
@@ -64,6 +65,7 @@ class Sandbox:
         self._seconds = seconds
         self._pool: monty.AsyncMonty | None = None
         self._starting = asyncio.Lock()
+        self._slots = FairSlots(SHARED_WORKERS, MAX_WORKERS)
         self._callers: set[asyncio.Task[Any]] = set()
         self._cleanup = AsyncExitStack()
 
@@ -76,13 +78,13 @@ class Sandbox:
         await asyncio.gather(*self._callers, return_exceptions=True)
         await self._cleanup.aclose()
 
-    def function(self) -> ServerFunction:
+    def function(self, project: str = "") -> ServerFunction:
         """The tool for one response: its calls share variables with each other and with no others."""
         description = f"{_DESCRIPTION} A call may take {self._seconds:g} s and {MAX_MEMORY_MB} MB."
-        return ServerFunction("python", description, _CODE.schema(), _Session(self).run)
+        return ServerFunction("python", description, _CODE.schema(), _PythonSession(self, project).run)
 
     @asynccontextmanager
-    async def worker(self) -> AsyncIterator[monty.AsyncMontySession]:
+    async def worker(self, project: str) -> AsyncIterator[monty.AsyncMontySession]:
         limits: monty.ResourceLimits = {
             "max_feed_duration_secs": self._seconds,
             "max_memory": MAX_MEMORY_MB * 2**20,
@@ -93,7 +95,7 @@ class Sandbox:
         self._callers.add(caller)
         try:
             pool = await self._started_pool()
-            async with pool.checkout(limits=limits, os_policy={"sleep": "zero"}) as worker:
+            async with self._slots.hold(project), pool.checkout(limits=limits, os_policy={"sleep": "zero"}) as worker:
                 yield worker
         finally:
             self._callers.remove(caller)
@@ -107,10 +109,10 @@ class Sandbox:
             return self._pool
 
 
-class _Session:
-    def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox = sandbox
-        self._turn = asyncio.Lock()
+class _PythonSession:
+    def __init__(self, sandbox: Sandbox, project: str) -> None:
+        self._sandbox, self._project = sandbox, project
+        self._one_at_a_time = asyncio.Lock()
         self._state = b""
         self._notice = ""
 
@@ -118,12 +120,12 @@ class _Session:
         code = _CODE.read(arguments)
         if len(code) > MAX_CODE_CHARACTERS:
             raise ToolError(f"The code is longer than {MAX_CODE_CHARACTERS:,} characters.")
-        async with self._turn:
+        async with self._one_at_a_time:
             # A call that is cancelled cannot say so itself, so it leaves a notice for the next.
             notice, self._notice = self._notice, f"[An earlier call was stopped. {_UNDONE}]"
             call = _Call(code)
             try:
-                async with self._sandbox.worker() as worker:
+                async with self._sandbox.worker(self._project) as worker:
                     self._state = await call.run(worker, self._state)
             except (OSError, RuntimeError) as error:
                 log.error("The Python sandbox failed: %s", error)
@@ -180,7 +182,7 @@ class _Call:
 
         step = await worker.feed_start(code, print_callback=self._print)
         while not isinstance(step, MontyComplete):
-            step = await step.resume_auto()  # nothing is on offer, so every request to the host is refused
+            step = await step.resume_auto()  # refuses the code's request for a file or a host function
         return step
 
     def _print(self, stream: str, text: str) -> None:
@@ -188,13 +190,13 @@ class _Call:
 
 
 async def _capturing_last(code: str, worker: monty.AsyncMontySession) -> str:
-    """The code, changed to save its last expression. Monty judges each guess: its syntax may be newer than ours."""
+    """The code, changed to save its last expression. Monty parses each guess: `ast` may not know its newer syntax."""
     from pydantic_monty import MontyRuntimeError, MontySyntaxError
 
     for start in reversed(deque((match.end() for match in _STATEMENT_START.finditer(code)), MAX_GUESSES)):
         guess = f"{code[:start]}{_CAPTURE}{code[start:]}\n)"
         with suppress(MontyRuntimeError, MontySyntaxError):
-            # Parsed, but not run. No statement may come before an import from `__future__`, so that is renamed.
+            # `return` stops the guess from running. It may not precede an import from `__future__`, hence the renaming.
             await worker.feed_run("return\n" + guess.replace("__future__", "future"))
             return guess
     return code

@@ -26,6 +26,12 @@ class Redactor:
             text = text.replace(secret, MARK)
         return text
 
+    def start(self, text: str, length: int) -> str:
+        """The redacted start of a text that may be too long to search whole."""
+        longest = max(map(len, self._longest_first), default=0)
+        # Each mark stands for at most `longest` characters, so a secret that this cut splits lies past `length`.
+        return self.text(text[: (length // len(MARK) + 2) * max(longest, len(MARK))])[:length]
+
     def schema(self, node: Any) -> Any:
         match node:
             case str():

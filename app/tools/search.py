@@ -13,11 +13,13 @@ from app.config import SearxngConfig, TavilyConfig
 from app.errors import InvalidRequest
 from app.protocol.codec import Json, decode, encode, invalid
 from app.protocol.items import Part, Text
-from app.tools.arguments import StringParameter
-from app.tools.endpoints import Service
-from app.tools.function import ServerFunction
+from app.tools.endpoints import Endpoint
+from app.tools.function import ServerFunction, StringParameter
 
 MAX_RESULTS = 8
+MAX_HITS_READ = 200
+MAX_DOMAINS = 300
+MAX_URL_CHARACTERS = 4000
 MAX_TITLE_CHARACTERS = 200
 MAX_SNIPPET_CHARACTERS = 1000
 
@@ -48,7 +50,7 @@ class _Searxng:
     """https://docs.searxng.org/dev/search_api.html"""
 
     def __init__(self, config: SearxngConfig, http: aiohttp.ClientSession) -> None:
-        self._service = Service(http, "SearXNG", _search_url(config.url))
+        self._endpoint = Endpoint(http, "SearXNG", _search_url(config.url))
 
     async def search(self, query: str, domains: list[str]) -> list[_Hit]:
         # SearXNG takes `!g` for an engine, `!!g` for a redirect, `:fr` for a language and `<500` for a time limit.
@@ -59,10 +61,10 @@ class _Searxng:
             403: "Its operator must add `json` to `search.formats` in its settings.yml.",
             429: "Its operator must turn off `server.limiter`, or add the gateway to the limiter's `pass_ip`.",
         }
-        text = await self._service.post(form.encode(), {"content-type": "application/x-www-form-urlencoded"}, hints)
-        reply = _read(text, self._service)
+        text = await self._endpoint.post(form.encode(), {"content-type": "application/x-www-form-urlencoded"}, hints)
+        reply = _read(text, self._endpoint)
         if reply.unresponsive_engines and not reply.results:
-            raise self._service.failure("found nothing, and some of its engines did not answer.")
+            raise self._endpoint.failure("found nothing, and some of its engines did not answer.")
         return reply.results
 
 
@@ -72,13 +74,13 @@ class _Tavily:
     MAX_QUERY_CHARACTERS = 400
 
     def __init__(self, config: TavilyConfig, http: aiohttp.ClientSession) -> None:
-        self._service = Service(http, "Tavily", _search_url(config.url), config.api_key)
+        self._endpoint = Endpoint(http, "Tavily", _search_url(config.url), config.api_key)
         self._headers = {"authorization": f"Bearer {config.api_key}", "content-type": "application/json"}
 
     async def search(self, query: str, domains: list[str]) -> list[_Hit]:
         body = {"query": query[: self.MAX_QUERY_CHARACTERS], "max_results": MAX_RESULTS, "include_domains": domains}
         hints = {401: "It refused the `api_key` under [web_search] in the SMRITI_CONFIG file."}
-        return _read(await self._service.post(encode(body), self._headers, hints), self._service).results
+        return _read(await self._endpoint.post(encode(body), self._headers, hints), self._endpoint).results
 
 
 class WebSearch:
@@ -96,6 +98,8 @@ class WebSearch:
                 "in the SMRITI_CONFIG file.",
                 param=param,
             )
+        if len(allowed_domains) > MAX_DOMAINS:
+            raise invalid(param, f"`allowed_domains` may have at most {MAX_DOMAINS} entries")
         domains = [_domain(entry, param) for entry in allowed_domains]
         description = (
             f"{_DESCRIPTION} Only these sites are searched: {', '.join(domains)}." if domains else _DESCRIPTION
@@ -106,7 +110,7 @@ class WebSearch:
 
 async def _search(provider: _Searxng | _Tavily, domains: list[str], arguments: Json, call_id: str) -> list[Part]:
     hits = await provider.search(_QUERY.read(arguments), domains)
-    allowed = [hit for hit in hits if _is_allowed(hit.url or "", domains)]
+    allowed = [hit for hit in hits[:MAX_HITS_READ] if _is_allowed(hit.url or "", domains)]
     results = [
         {
             "title": _plain(hit.title, MAX_TITLE_CHARACTERS),
@@ -123,11 +127,11 @@ def _search_url(base: str) -> URL:
     return url.with_path(url.path.rstrip("/").removesuffix("/search") + "/search", keep_query=True)
 
 
-def _read(text: str, service: Service) -> _Reply:
+def _read(text: str, endpoint: Endpoint) -> _Reply:
     try:
         return decode(text.encode(), _REPLY)
     except (msgspec.DecodeError, RecursionError):
-        raise service.failure("answered with something other than search results.") from None
+        raise endpoint.failure("answered with something other than search results.") from None
 
 
 def _host(url: str) -> str:
@@ -148,10 +152,11 @@ def _domain(entry: str, param: str) -> str:
 
 
 def _is_allowed(url: str, domains: list[str]) -> bool:
-    host = _host(url)
+    host = _host(url) if len(url) <= MAX_URL_CHARACTERS else ""
     return bool(host) and (not domains or any(f".{host}".endswith(f".{domain}") for domain in domains))
 
 
 def _plain(markup: str | None, limit: int) -> str:
-    text = " ".join(html.unescape(_MARKUP.sub("", markup or "")).split())
+    start = (markup or "")[: 10 * limit]  # leaves room for tags, and bounds the work
+    text = " ".join(html.unescape(_MARKUP.sub("", start)).split())
     return text if len(text) <= limit else f"{text[: limit - 1]}…"

@@ -60,6 +60,7 @@ class McpServer:
         self.listings = 0
         self.tools = list(TOOLS)
         self.results = {}  # by tool, in place of its own
+        self.rewrite = {}  # by method, a function of the params and the result that gives what is sent instead
         self.token = None  # what it requires, if anything
         self.intercept = None  # an ASGI app that answers in the server's place
 
@@ -75,7 +76,7 @@ class McpServer:
             on_call_tool=self._call_tool,
             get_tool_input_schema=lambda name: None,  # or the SDK lists the tools itself before each call
         )
-        self._server.middleware.append(self._count_sessions)
+        self._server.middleware.append(self._middleware)
         self._streamable = self._server.streamable_http_app(host="any", stateless_http=self._stateless)
         self._sse = SseServerTransport("/messages/")
         config = uvicorn.Config(self._serve, interface="asgi3", log_config=None, access_log=False, ws="none")
@@ -131,9 +132,11 @@ class McpServer:
         async with self._sse.connect_sse(scope, receive, send) as streams:
             await self._server.run(*streams, self._server.create_initialization_options())
 
-    async def _count_sessions(self, context, call_next):
+    async def _middleware(self, context, call_next):
         self.sessions += context.method in ("initialize", "server/discover")
-        return await call_next(context)
+        result = await call_next(context)
+        rewrite = self.rewrite.get(context.method)
+        return rewrite(context.params or {}, result) if rewrite else result
 
     async def _list_tools(self, context, params):
         start = int(params.cursor) if params and params.cursor else 0

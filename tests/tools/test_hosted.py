@@ -22,7 +22,7 @@ from tests.support.waiting import eventually
 
 SECRET = "whsec_" + base64.b64encode(b"a key for these tests only").decode()
 PRIVATE_PATH = "/hooks/path-token?key=query-token"
-MANUAL = (Path(__file__).parents[2] / "docs/tools-setup.md").read_text("utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/tools.md").read_text("utf-8")
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ async def test_a_call_is_posted_as_the_manual_shows_and_the_reply_is_its_result(
     assert await call(endpoint.url) == "भेज दिया"
     [request] = endpoint.requests
     assert (request.method, request.path, request.query) == ("POST", "/hooks/path-token", {"key": "query-token"})
-    assert request.json() == json.loads(example("json"))
+    assert request.json() == json.loads(example("json", '{"name"'))
     assert request.headers["idempotency-key"] == request.headers["webhook-id"] == "call_1"
 
 

@@ -2,85 +2,22 @@ import asyncio
 import gc
 import logging
 import socket
-import time
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, suppress
 
 import pytest
 from mcp import MCPError, types
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
-from app.errors import InvalidRequest, ToolUnavailable
+from app.errors import InvalidRequest
 from app.protocol.items import Image, Text
-from app.protocol.tools import McpAccess, McpTool
-from app.tools import mcp, mcp_session, mcp_wire
+from app.tools import mcp, mcp_listing, mcp_session, mcp_transport
 from app.tools.egress import Egress
 from app.tools.function import ToolError
 from app.tools.mcp import McpServers
 from tests.support.mcp_servers import PNG_BASE64, TOOLS, McpServer, text_result, tool
+from tests.tools.mcp_client import call, on_both_transports, on_every_kind, unavailable, until
 
 PICTURE = Image(f"data:image/png;base64,{PNG_BASE64}")
-
-on_every_kind = pytest.mark.parametrize("kind", ["current", "legacy", "sse"])
-on_both_transports = pytest.mark.parametrize("kind", ["current", "sse"])
-
-
-@pytest.fixture
-def kind():
-    return "current"
-
-
-@pytest.fixture(scope="module")
-def shared_server():
-    with McpServer() as server:
-        yield server
-
-
-@pytest.fixture
-async def server(shared_server, kind, caplog):
-    """No test may leave a task, a connection or a complaint from asyncio behind."""
-    shared_server.reset()
-    shared_server.legacy, shared_server.page_size = kind == "legacy", None
-    yield shared_server
-    await until(lambda: len(asyncio.all_tasks()) == 1 and not shared_server.connections)
-    assert [record.message for record in caplog.get_records("call") if record.name == "asyncio"] == []
-
-
-@pytest.fixture
-async def servers(server):
-    with closing(McpServers(Egress("127.0.0.1"))) as servers:
-        yield servers
-
-
-@pytest.fixture
-def connect(server, servers, kind):
-    @asynccontextmanager
-    async def connect(url=None, headers=None, project="shop", servers=servers):
-        declared = McpTool(server_url="", server_label="docs", transport="sse" if kind == "sse" else "mcp")
-        access = McpAccess(url or (server.sse_url if kind == "sse" else server.url), headers or {})
-        async with servers.connect(project, declared, access, "tools[0]") as functions:
-            yield {function.name: function for function in functions}
-
-    return connect
-
-
-async def until(check):
-    deadline = time.monotonic() + 5
-    while not check():
-        assert time.monotonic() < deadline
-        await asyncio.sleep(0.002)
-
-
-async def call(function, **arguments):
-    async with asyncio.timeout(5):
-        return await function.run(arguments, "call_1")
-
-
-async def unavailable(connection):
-    with pytest.raises(ToolUnavailable) as caught:
-        async with connection:
-            pass
-    assert caught.value.param == "tools[0]"
-    return caught.value.message
 
 
 async def stall(scope, receive, send):
@@ -173,7 +110,7 @@ async def test_every_kind_of_content(server, connect):
         types.AudioContent(data="AAAA", mime_type="audio/wav"),
         types.ImageContent(data="AAAA", mime_type="image/png"),
     ]
-    server.results["echo"] = types.CallToolResult(content=content, structured_content={"left": "out"})
+    server.results["echo"] = types.CallToolResult(content=content)
     async with connect() as tools:
         assert await call(tools["echo"]) == [
             Text("words"),
@@ -241,7 +178,7 @@ async def test_an_http_error_fails_the_call(server, connect, status):
 
 @on_every_kind
 async def test_an_answer_is_bounded(connect, monkeypatch):
-    monkeypatch.setattr(mcp_wire, "MAX_MESSAGE_BYTES", 2**16)
+    monkeypatch.setattr(mcp_transport, "MAX_MESSAGE_BYTES", 2**16)
     async with connect() as tools:
         for _ in range(2):
             await call(tools["big"], size=40_000)
@@ -249,10 +186,12 @@ async def test_an_answer_is_bounded(connect, monkeypatch):
             await call(tools["big"], size=2**16)
 
 
-@pytest.mark.parametrize(("limit", "reason"), [("MAX_PAGES", "more than 2 pages"), ("MAX_LISTING_BYTES", "larger")])
+@pytest.mark.parametrize(
+    ("limit", "reason"), [("MAX_PAGES", "more than 2 pages"), ("MAX_LISTING_BYTES", "larger"), ("MAX_TOOLS", "2 tools")]
+)
 async def test_a_listing_is_bounded(server, connect, monkeypatch, limit, reason):
     server.page_size = 1
-    monkeypatch.setattr(mcp_session, limit, 2)
+    monkeypatch.setattr(mcp_listing, limit, 2)
 
     assert reason in await unavailable(connect())
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from app.tools.function import ToolError
-from app.tools.python import MAX_TEXT_CHARACTERS, MAX_WORKERS, MODULES, Sandbox
+from app.tools.python import MAX_TEXT_CHARACTERS, MODULES, SHARED_WORKERS, Sandbox
 
 ROOT = Path(__file__).parents[2]
 FOREVER = "while True: pass"
@@ -25,7 +25,7 @@ async def sandbox():
 
 @pytest.fixture
 def python(sandbox):
-    return sandbox.function()
+    return sandbox.function("shop")
 
 
 async def run(function, code):
@@ -125,14 +125,14 @@ async def test_calls_of_a_session_run_in_order_and_no_other_sees_its_variables(s
     await asyncio.gather(run(python, "seen = []"), *(run(python, f"seen.append({n})") for n in range(5)))
 
     assert await run(python, "seen") == "[0, 1, 2, 3, 4]"
-    assert "NameError" in await failure(sandbox.function(), "seen")
+    assert "NameError" in await failure(sandbox.function("shop"), "seen")
 
 
 async def test_idle_sessions_hold_no_worker(sandbox):
-    crowd = asyncio.Barrier(MAX_WORKERS * 3)
+    crowd = asyncio.Barrier(SHARED_WORKERS * 3)
 
     async def respond(number):
-        python = sandbox.function()
+        python = sandbox.function("shop")
         await run(python, f"x = {number}")
         await crowd.wait()
         return int(await run(python, "x"))
@@ -144,10 +144,10 @@ async def test_idle_sessions_hold_no_worker(sandbox):
 
 async def test_workers_are_bounded_and_end_with_the_sandbox():
     async with Sandbox() as sandbox:
-        calls = [asyncio.create_task(run(sandbox.function(), FOREVER)) for _ in range(MAX_WORKERS + 2)]
-        await until_workers(MAX_WORKERS)
+        calls = [asyncio.create_task(run(sandbox.function("shop"), FOREVER)) for _ in range(SHARED_WORKERS + 2)]
+        await until_workers(SHARED_WORKERS)
         await asyncio.sleep(0.1)
-        assert len(workers()) == MAX_WORKERS
+        assert len(workers()) == SHARED_WORKERS
 
     assert all(call.cancelled() for call in calls)
     await until_workers(0)
@@ -158,7 +158,7 @@ def test_monty_is_not_imported_until_code_runs():
         "import asyncio, sys\n"
         "from app.tools.python import Sandbox\n"
         "async def main():\n"
-        "    async with Sandbox() as sandbox: sandbox.function()\n"
+        "    async with Sandbox() as sandbox: sandbox.function('shop')\n"
         "asyncio.run(main())\n"
         "assert 'pydantic_monty' not in sys.modules"
     )
@@ -183,7 +183,7 @@ async def test_code_reaches_no_file_network_or_environment(python, tmp_path, mon
 )
 async def test_a_call_that_reaches_a_limit_loses_only_its_own_changes(code, reason):
     async with Sandbox(seconds=0.2) as sandbox:
-        python = sandbox.function()
+        python = sandbox.function("shop")
         await run(python, "x = 'kept'")
         with pytest.raises(ToolError, match=f"(?s)^begun\n.*({reason}).*were lost"):
             await run(python, f"x = 'changed'\nprint('begun')\n{code}")
@@ -246,7 +246,7 @@ async def test_runaway_recursion_has_a_short_traceback(python):
 async def test_the_modules_that_the_model_and_the_manual_name_exist(python):
     assert await run(python, f"import {MODULES}") == ""
     assert MODULES in python.description
-    assert MODULES in (ROOT / "docs/tools-setup.md").read_text("utf-8")
+    assert MODULES in (ROOT / "docs/tools.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
