@@ -9,7 +9,7 @@ from app.protocol.codec import Json
 KeyRole = Literal["api", "audit", "admin"]
 Role = KeyRole | Literal["sarvam"]
 """`sarvam` is whoever sends the gateway's own Sarvam key."""
-Route = Literal["responses", "chat"]
+Route = Literal["responses", "chat", "embeddings", "rerank"]
 
 MAX_TRIES_KEPT = 16
 MAX_LABEL = 200

@@ -43,6 +43,14 @@ class Call:
     estimated: bool = False
     tries: list[Try] = field(default_factory=list)
 
+    @property
+    def cap(self) -> int | None:
+        return self.body.get("max_tokens") or self.body.get("max_output_tokens")
+
+    @property
+    def cost_inr(self) -> float | None:
+        return self.model.price.of(self.usage) if self.model.price else None
+
     def encode_body(self) -> bytes:
         data = encode(self.body)
         if self.hashed:
@@ -61,7 +69,7 @@ class Call:
             adjustments=adjustments,
             body_hash=self.body_hash,
             usage=self.usage,
-            cost_inr=self.model.price.of(self.usage) if self.model.price else None,
+            cost_inr=self.cost_inr,
             output_seen=self.output_seen,
             items_cut=self.items_cut,
             offered_tools="tools" in self.body,
