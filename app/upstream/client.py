@@ -20,6 +20,7 @@ from app.upstream.answer import Answer
 from app.upstream.call import Call
 from app.upstream.catalog import Catalog
 from app.upstream.faults import Fault, Unreachable, broke_off
+from app.upstream.limits import Limits
 
 T = TypeVar("T")
 
@@ -37,6 +38,7 @@ log = logging.getLogger(__name__)
 class Upstream:
     def __init__(self, settings: Settings, catalog: Catalog, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self.catalog, self.retries = catalog, settings.upstream_retries
+        self.limits = Limits()
         self.refused_fields: defaultdict[tuple[str, Route], set[str]] = defaultdict(set)
         base_url = str(settings.sarvam_base_url).rstrip("/")
         self._urls = {route: httpx.URL(f"{base_url}/{path}") for route, path in _PATHS.items()}
