@@ -8,7 +8,7 @@ from app.errors import ApiError, StoreError
 from app.protocol.codec import invalid
 from app.protocol.items import Item
 from app.protocol.response import Chain, Response
-from app.store.store import Duplicate, Store
+from app.store.store import Duplicate, Outage, Store
 from app.upstream.meter import Meter
 
 EVENT_BATCH_SECONDS = 0.1  # so that a background stream costs few commits
@@ -51,9 +51,13 @@ class Journal:
         if self._turn is None:
             self.count_only()
         elif error := await self._turn.save(ended, self._meter.records()):
-            # The output may be what the database refused. The failure and the tokens spent are still worth a try.
-            failed = self._response.failed(error if isinstance(error, ApiError) else StoreError("It was not stored."))
-            self.is_stored = await self._turn.save(structs.replace(failed, output=[]), self._meter.records()) is None
+            if not isinstance(error, Outage):  # it may be the output that was refused, so the failure is worth a try
+                failed = self._response.failed(
+                    error if isinstance(error, ApiError) else StoreError("It was not stored.")
+                )
+                self.is_stored = (
+                    await self._turn.save(structs.replace(failed, output=[]), self._meter.records()) is None
+                )
             if not self.is_stored:
                 self.count_only()
             raise error

@@ -10,11 +10,12 @@ import sqlalchemy as sa
 
 from app.errors import StoreError
 from app.store.audit.tables import purges
-from app.store.db.database import Database
+from app.store.db.database import Database, DiskFull
+from app.store.erasure.erase import Eraser
 from app.store.erasure.retention import DaysKept, Retention
 from app.store.search import indexing
 from app.store.turns.batch_writer import BatchWriter
-from app.store.turns.status import RENEW_SECONDS, renew_and_expire_leases
+from app.store.turns.status import RENEW_SECONDS, Overdue, renew_and_expire_leases
 from app.store.usage import daily_totals
 from app.store.usage.calls import UsageBuffer
 from app.store.usage.tables import is_not_in_totals
@@ -23,6 +24,7 @@ TICK_SECONDS = 0.25
 INDEX_SECONDS = 0.75
 PURGE_SECONDS = 1
 RETENTION_SECONDS = 600
+RESUME_SECONDS = 10
 IDLE_SECONDS = 1
 CLOSE_SECONDS = 10
 # A purge rewrites the whole index, so the next one waits this many times as long as the last one took.
@@ -57,8 +59,9 @@ class Backlog:
         return has_more
 
     async def catch_up(self, on_batch: Callable[[], None] = lambda: None) -> None:
-        while await self.index_some():
-            on_batch()
+        with contextlib.suppress(DiskFull):  # an export must still work, and it reads unindexed turns too
+            while await self.index_some():
+                on_batch()
 
     async def purge_some(self) -> bool:
         started = time.monotonic()
@@ -86,14 +89,18 @@ def _index_and_total(connection: sa.Connection, limit: int) -> bool:
 
 
 class Maintenance:
-    def __init__(self, database: Database, writer: BatchWriter, usage: UsageBuffer, backlog: Backlog) -> None:
+    def __init__(
+        self, database: Database, writer: BatchWriter, usage: UsageBuffer, backlog: Backlog, eraser: Eraser
+    ) -> None:
+        self._eraser = eraser
         self._database, self._writer, self._usage, self._backlog = database, writer, usage, backlog
         self._closing = asyncio.Event()
-        self._leases_due = self._checkpointed_at = 0.0
+        self._checkpointed_at = 0.0
+        self._overdue: Overdue = {}
 
     @contextlib.asynccontextmanager
     async def running(self, days_kept: DaysKept) -> AsyncIterator[None]:
-        task = asyncio.create_task(self._run_until_closed(Retention(self._database, days_kept)))
+        task = asyncio.create_task(self._run_until_closed(Retention(self._database, self._eraser, days_kept)))
         try:
             yield
         finally:
@@ -104,6 +111,8 @@ class Maintenance:
     async def _run_until_closed(self, retention: Retention) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._repeat(self._tick, TICK_SECONDS))
+            group.create_task(self._repeat(self._renew_leases, RENEW_SECONDS))
+            group.create_task(self._repeat(self._eraser.resume, RESUME_SECONDS))
             group.create_task(self._repeat(self._backlog.index_some, INDEX_SECONDS))
             group.create_task(self._repeat(self._backlog.purge_some, PURGE_SECONDS))
             group.create_task(self._repeat(retention.expire_some, RETENTION_SECONDS))
@@ -118,13 +127,11 @@ class Maintenance:
                         await self._closing.wait()
 
     async def _tick(self) -> None:
-        for job in (self._usage.flush, self._renew_leases, self._checkpoint):
+        for job in (self._usage.flush, self._checkpoint):
             await _attempt(job)
 
     async def _renew_leases(self) -> None:
-        if time.monotonic() >= self._leases_due:
-            self._leases_due = time.monotonic() + RENEW_SECONDS
-            await self._database.write(renew_and_expire_leases, list(self._writer.running))
+        self._overdue = await self._database.write(renew_and_expire_leases, list(self._writer.running), self._overdue)
 
     async def _checkpoint(self) -> None:
         """Empties SQLite's log after an erasure, to drop the old text, and when writes pause, to give back space."""

@@ -24,6 +24,13 @@ Rows = list[AnyRow]
 """One turn's rows of `contents`, in order of writing."""
 Blobs = dict[bytes, bytes]  # bodies, by digest
 
+
+class _Users(msgspec.Struct):
+    user: str | None = None
+    safety_identifier: str | None = None
+
+
+_USERS = msgspec.json.Decoder(_Users)
 _ITEMS = msgspec.json.Decoder(list[Item])
 _OPTIONS = msgspec.json.Decoder(Options)
 _OUTCOME = msgspec.json.Decoder(Outcome)
@@ -34,6 +41,11 @@ def result_row(turn_id: str, output: Sequence[Item] = (), outcome: Outcome | Non
     """A row of `contents`. A turn's first row also gets its `request_columns`."""
     result = {"output": encode(output), "outcome": encode(outcome) if outcome else b"{}"}
     return {"turn_id": turn_id, "options": b"", "input": b"", **result}
+
+
+def stub_row(turn_id: str) -> Row:
+    """The row of a turn that was erased before it was saved."""
+    return {"turn_id": turn_id, "options": b"", "input": b"", "output": b"", "outcome": b""}
 
 
 def request_columns(options: Options | None, items: list[Item]) -> Row:
@@ -70,7 +82,7 @@ def row_without_item(rows: Rows, item_id: str) -> Row:
 
 
 def metadata_row(conversation_id: str, metadata: Json) -> Row:
-    return {"turn_id": conversation_id, "options": encode(metadata), "input": b"", "output": b"", "outcome": b""}
+    return stub_row(conversation_id) | {"options": encode(metadata)}
 
 
 def metadata_of(row: AnyRow) -> Json | None:
@@ -91,6 +103,15 @@ def _current(rows: Rows) -> Rows:
 
 def options_of(rows: Rows) -> Options:
     return _OPTIONS.decode(rows[0].options)
+
+
+def users_of(rows: Rows) -> tuple[str, ...]:
+    """An erased turn, or one of added items, names no user."""
+    return users_in(_USERS.decode(rows[0].options)) if rows[0].options.startswith(b"{") else ()
+
+
+def users_in(options: Options | _Users) -> tuple[str, ...]:
+    return tuple(filter(None, (options.user, options.safety_identifier)))
 
 
 def input_of(rows: Rows) -> list[Item]:

@@ -45,9 +45,13 @@ threads = sa.Table(
     sa.Column("last_active_at", sa.BigInteger, nullable=False),
     # Counts the erasures in the thread. A worker drops its cached turns when the count changes.
     sa.Column("erasures", sa.Integer, nullable=False, server_default="0"),
+    # A thread that was erased as a whole is closed: it takes no more turns. It is `erasing` until its turns are gone.
+    sa.Column("closed", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("erasing", sa.Boolean, nullable=False, server_default=sa.false()),
     sqlite_with_rowid=False,
 )
 partial_index("threads_by_activity", *threads.c["project", "last_active_at", "id"], where=~threads.c.erased)
+partial_index("threads_erasing", threads.c.id, where=threads.c.erasing == sa.true())
 
 turns = sa.Table(
     "turns",
@@ -114,6 +118,28 @@ approvals = sa.Table(
     metadata,
     sa.Column("project", Name, primary_key=True),
     sa.Column("request_id", Name, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+# Recent erasures, for the calls that were in flight at the time. `erasure/ordering` explains them.
+erasure_marks = sa.Table(
+    "erasure_marks",
+    metadata,
+    sa.Column("sequence", Sequence, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("project", Name),  # null for every project
+    sa.Column("user_hash", sa.LargeBinary),
+    sa.Index("erasure_marks_by_time", "at"),
+)
+
+# The items that were erased from turns that remain, so that the erasure can be repeated after a restore.
+erased_items = sa.Table(
+    "erased_items",
+    metadata,
+    sa.Column("project", Name, primary_key=True),
+    sa.Column("id", Name, primary_key=True),
+    sa.Column("turn_id", Name, nullable=False),
     sqlite_with_rowid=False,
 )
 

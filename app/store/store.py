@@ -1,43 +1,40 @@
 """The facade through which calls use the store. `Store.audit` is the facade for audits."""
 
-import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
 
-import sqlalchemy as sa
-
+from app.protocol.arrival import arrived_at
 from app.protocol.items import Item, Reference
 from app.protocol.response import Chain, Conversation, Response, Turn
 from app.protocol.usage import Caller, CallRecord
 from app.store.audit_store import AuditStore
 from app.store.db.connect import open_database
-from app.store.db.database import Database, Duplicate, Outage
+from app.store.db.database import Database, DiskFull, Duplicate, Outage
 from app.store.erasure import erase
 from app.store.erasure.retention import DaysKept
+from app.store.health import Health
 from app.store.keys import Keys
 from app.store.maintenance import Backlog, Maintenance
 from app.store.turns import background, conversations, references, responses
-from app.store.turns.batch_writer import BatchWriter, NewTurn
+from app.store.turns.batch_writer import BatchWriter, NewTurn, origin_of
 from app.store.turns.chains import Chains
 from app.store.turns.writes import Change
 from app.store.usage.calls import UsageBuffer
+from app.store.usage.quotas import Quotas
 
-__all__ = ["Duplicate", "NewTurn", "Store", "open_store"]
-
-CHECK_SECONDS = 3
-
-_ANY_TURN = sa.text("SELECT 1 FROM turns LIMIT 1")
+__all__ = ["DiskFull", "Duplicate", "NewTurn", "Outage", "Store", "open_store"]
 
 
 class Store:
     def __init__(self, database: Database) -> None:
         self._database, self._chains, self._writer = database, Chains(database), BatchWriter(database)
         self._usage, backlog = UsageBuffer(database), Backlog(database)
-        self._maintenance = Maintenance(database, self._writer, self._usage, backlog)
-        self._eraser = erase.Eraser(database, self._chains)
+        self._eraser, self._health = erase.Eraser(database, self._chains), Health(database, self._writer)
+        self._maintenance = Maintenance(database, self._writer, self._usage, backlog, self._eraser)
         self.description = database.description
         self.keys = Keys(database)
+        self.quotas = Quotas(database)
         self.audit = AuditStore(database, self._chains, self._eraser, backlog)
 
     def new_turn(self, caller: Caller, chain: Chain, new_input: list[Item]) -> NewTurn:
@@ -51,6 +48,7 @@ class Store:
         """Put items straight into a conversation."""
         change = Change(project, turn.id, chain.thread_id, turn.status, in_conversation=True)
         change.set_request(turn.parent_id, int(time.time()), None, turn.input)
+        change.origin = origin_of(change, chain, (), arrived_at())
         if error := await self._writer.submit(change):
             raise error
 
@@ -63,6 +61,12 @@ class Store:
     async def newer_responses(self, project: str, cursor: str, limit: int) -> list[Response]:
         return await self._database.read(responses.newer, project, cursor, limit)
 
+    async def responses_page(
+        self, project: str, after: str | None, before: str | None, limit: int
+    ) -> tuple[list[Response], bool]:
+        """Newest first, and whether there are more. A page of large responses has fewer than `limit`."""
+        return await self._database.read(responses.page, project, after, before, limit)
+
     async def chain(self, project: str, turn_id: str) -> Chain | None:
         return await self._chains.load(project, turn_id)
 
@@ -73,7 +77,7 @@ class Store:
         return references.replaced(items, found), missing
 
     async def create_conversation(self, project: str, conversation: Conversation) -> None:
-        await self._database.write(conversations.create, project, conversation)
+        await self._database.write(conversations.create, project, conversation, arrived_at())
 
     async def conversation(self, project: str, conversation_id: str) -> Conversation | None:
         return await self._database.look_up(conversations.one, project, conversation_id)
@@ -96,23 +100,19 @@ class Store:
         return await self._eraser.run(caller, response_id, erase.erase_response, response_id) > 0
 
     async def erase_thread(self, caller: Caller, thread_id: str) -> None:
-        await self._eraser.run(caller, thread_id, erase.erase_threads, [thread_id])
+        await self._eraser.threads(caller, thread_id, [thread_id])
 
     async def erase_item(self, caller: Caller, turn_id: str, item_id: str) -> None:
         await self._eraser.run(caller, f"an item of {turn_id}", erase.erase_item, turn_id, item_id)
 
     async def check(self) -> None:
-        """Raises Outage unless the database answers promptly."""
-        try:
-            async with asyncio.timeout(CHECK_SECONDS):
-                await self._database.look_up(lambda connection: connection.scalar(_ANY_TURN))
-        except TimeoutError:
-            raise Outage from None
+        """Raises Outage unless the database answers promptly, and takes writes again if one has failed."""
+        await self._health.check()
 
     async def require_writable(self) -> None:
-        """Raises Outage if the database was last seen down and still is. It costs nothing otherwise."""
-        if self._database.is_down:
-            await self.check()
+        """For a call to ask before it spends anything. It costs nothing while the database is well."""
+        if self._health.is_in_doubt:
+            await self._health.check()
 
     def maintained(self, days_kept: DaysKept) -> contextlib.AbstractAsyncContextManager[None]:
         """Runs a server's background work on the store."""

@@ -1,7 +1,6 @@
 """Deleted and unstored content is really gone."""
 
 import random
-import uuid
 
 import openai
 import pytest
@@ -11,11 +10,6 @@ from tests.support.talk import MODEL, WEATHER, adjusted, heard, output_for, say
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.on_both_databases
-
-
-@pytest.fixture
-def marker():
-    return f"marker{uuid.uuid4().hex}"
 
 
 def test_a_deleted_turn_leaves_every_read_and_its_neighbours_stay_joined(gateway, client, http, sarvam, marker, stream):

@@ -41,9 +41,10 @@ def test_an_outage_is_503_costs_nothing_and_heals(server, own_gateway, sarvam):
     eventually(lambda: gateway.database.sql("SELECT 1 FROM calls WHERE reply_id = :id", id=unstored.id))
 
 
-def test_a_spell_in_read_only_mode_heals(server, own_gateway):
+def test_a_spell_in_read_only_mode_costs_nothing_and_heals(server, own_gateway, sarvam):
     database = server.new_database()
-    http, name = own_gateway(database=database).http(), database.engine.url.database
+    gateway, name = own_gateway(database=database), database.engine.url.database
+    http = gateway.http()
 
     def create():
         return http.post("/responses", json={"model": MODEL, "input": "hi"}).status_code
@@ -51,7 +52,8 @@ def test_a_spell_in_read_only_mode_heals(server, own_gateway):
     database.sql(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
     server.stop()
     server.start()
-    assert create() == 503
+    eventually(lambda: health(gateway) == [200, 503])
+    assert (create(), len(sarvam.calls)) == (503, 0)
     with database.engine.connect() as connection:
         connection.exec_driver_sql("SET default_transaction_read_only = off")
         connection.exec_driver_sql(f"ALTER DATABASE {name} RESET default_transaction_read_only")

@@ -1,6 +1,7 @@
 """What the store needs of a database. Queries are plain functions of a connection, so both databases share them."""
 
 import logging
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
@@ -17,14 +18,22 @@ Row = dict[str, Any]
 AnyRow = sa.Row[*tuple[Any, ...]]
 Mode = Literal["look_up", "read", "write", "migrate", "vacuum"]
 
+_LOG_AGAIN_SECONDS = 10
+
 log = logging.getLogger(__name__)
 
 
 class Outage(StoreError):
     """The database itself is out of reach, as opposed to refusing one statement."""
 
+    problem = "The gateway's database is unavailable. Try again shortly."
+
     def __init__(self) -> None:
-        super().__init__("The gateway's database is unavailable. Try again shortly.")
+        super().__init__(self.problem)
+
+
+class DiskFull(Outage):
+    problem = "The disk of the gateway's database is full or failing. Nothing can be stored until its operator acts."
 
 
 class Duplicate(StoreError):
@@ -37,6 +46,9 @@ class Database(ABC):
     errors: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError, OSError)
     is_down = False
     """Whether the last operation met an outage."""
+    write_outage: type[Outage] | None = None
+    """What the last failed write met. `Health` clears it."""
+    _last_logged = ("", 0.0)
     is_checkpoint_due = True
     """Set after an erasure, for `Maintenance` to act on. It starts true, as the last run may have died after one."""
 
@@ -63,14 +75,26 @@ class Database(ABC):
         try:
             result = await self._run(query, mode)
         except self.errors as error:
-            log.warning("Database error: %s", reason(error))
-            if isinstance(error, sa.exc.DBAPIError) and not _is_outage(error):
+            kind = _outage_of(error)
+            self._log(error, kind)
+            if kind is None:
                 refusal = Duplicate if isinstance(error, sa.exc.IntegrityError) else StoreError
                 raise refusal("The gateway's database refused the operation.") from error
             self.is_down = True
-            raise Outage from error
+            if mode == "write":
+                self.write_outage = kind
+            raise kind from error
         self.is_down = False
         return result
+
+    def _log(self, error: Exception, kind: type[Outage] | None) -> None:
+        """An outage fails every try in the same words, which would flood the log."""
+        line = f"Database error: {reason(error)}"
+        if kind is DiskFull:
+            line += f". The disk that holds {self.description} is full or failing. Stored calls are refused meanwhile."
+        if not kind or line != self._last_logged[0] or time.monotonic() > self._last_logged[1] + _LOG_AGAIN_SECONDS:
+            self._last_logged = line, time.monotonic()
+            log.warning(line)
 
     @abstractmethod
     async def _run(self, query: Query[T], mode: Mode) -> T: ...
@@ -107,8 +131,14 @@ def reason(error: BaseException) -> str:
     return str(cause).partition("\n")[0] or type(cause).__name__
 
 
-def _is_outage(error: sa.exc.DBAPIError) -> bool:
-    # PostgreSQL's classes 40 and 54, a deadlock and a value past a limit, are the fault of one statement.
-    if str(getattr(error.orig, "sqlstate", "")).startswith(("40", "54")):
-        return False
-    return error.connection_invalidated or isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
+def _outage_of(error: Exception) -> type[Outage] | None:
+    """None if one statement is at fault. The codes are SQLite's error names and PostgreSQL's SQLSTATEs."""
+    if not isinstance(error, sa.exc.DBAPIError):
+        return Outage
+    code = str(getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", ""))
+    if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "53100", "58030")):
+        return DiskFull
+    if code.startswith(("40", "54")):  # a deadlock, or a value past a limit
+        return None
+    is_lost = error.connection_invalidated or isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
+    return Outage if is_lost or code.startswith(("53", "57", "58")) else None  # out of resources, stopped, or broken

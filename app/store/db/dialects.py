@@ -35,6 +35,10 @@ _AmongPairs = _sql_function(
 )
 # What replaces an erased column. SQLite overwrites a row in place only if its size stays the same.
 Scrubbed = _sql_function(sqlite="zeroblob(length({0}))", postgresql="''::bytea")
+# The database's clock, in Unix seconds. Workers' clocks may differ, so whatever they compare is timed by this one.
+Now = _sql_function(
+    sqlite="((julianday('now') - 2440587.5) * 86400)", postgresql="date_part('epoch', clock_timestamp())"
+)
 
 
 class _List(sa.TypeDecorator[Any]):
@@ -66,10 +70,10 @@ def is_among(column: sa.ColumnElement[Any], values: Iterable[str] | Iterable[int
     return _Among(column, sa.bindparam(None, list(values), _List())).as_comparison(1, 2)
 
 
-def take_lock(connection: sa.Connection, name: bytes) -> None:
-    """Other workers that ask for this lock wait until the write transaction ends. SQLite has only one writer."""
+def take_lock(connection: sa.Connection, name: bytes, *, shared: bool = False) -> None:
+    """Others that ask for this lock wait until the transaction ends, unless both share it. SQLite has one writer."""
     if connection.dialect.name == "postgresql":
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.literal(int.from_bytes(name), sa.BigInteger))))
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'_shared' * shared}({int.from_bytes(name)})")
 
 
 def insert_into(dialect: sa.Dialect, table: sa.Table) -> sqlite.Insert | postgresql.Insert:

@@ -1,28 +1,40 @@
-"""Erases content. An erased turn leaves a stub, so that its parent and children stay linked."""
+"""Erases content. An erased turn leaves a stub, so that its parent and children stay linked.
 
+`Eraser` is the way in. It puts each erasure in order with the calls in flight, as `ordering` explains.
+"""
+
+import asyncio
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVarTuple
 
 import sqlalchemy as sa
 
 from app.protocol.usage import Caller
 from app.store import access_log
+from app.store.audit.reading import KEYS_AND_SIZES, one_batch
 from app.store.db.database import Database
-from app.store.db.dialects import Scrubbed, is_among, is_in_project
-from app.store.payloads import by_turn, digests_of, row_without_item
-from app.store.schema import blobs, contents, events, is_row, row_key, threads, turns
+from app.store.db.dialects import Scrubbed, insert_if_absent, is_among, is_in_project
+from app.store.erasure import ordering
+from app.store.payloads import by_turn, digests_of, input_of, output_of, row_without_item
+from app.store.schema import blobs, contents, erased_items, events, is_row, row_key, threads, turns
 from app.store.search.indexing import unindex
 from app.store.turns.chains import Chains
 from app.store.turns.status import change_status
 from app.store.usage.tables import calls
 
 Ts = TypeVarTuple("Ts")
+Progress = Callable[[int], None]
 
-_THREADS_AT_ONCE = 100
-_TURNS_AT_ONCE = 500  # erased turns are loaded, to take their words out of the index
+THREADS_AT_ONCE = 100
+TURNS_AT_ONCE = 200  # on SQLite, every other write waits while a batch is erased
+PAUSE_SECONDS = 0.025  # between batches: another process that waits for SQLite's lock tries about this often
 
 PAYLOAD_COLUMNS = {contents: ("options", "input", "output", "outcome"), blobs: ("body",), events: ("frames",)}
+
+_END_OF_TIME = 2**62
+_IS_LIVE = turns.c.status != "erased"
+_UNFINISHED = sa.select(threads.c.project, threads.c.id).where(threads.c.erasing == sa.true()).limit(1)
 
 
 class Erased(NamedTuple):
@@ -30,22 +42,77 @@ class Erased(NamedTuple):
     thread_ids: frozenset[str] = frozenset()
 
 
+def _unwatched(_: int) -> None:
+    pass
+
+
 class Eraser:
+    """Large erasures go in short transactions, so that calls carry on. Each method gives the count of turns."""
+
     def __init__(self, database: Database, chains: Chains) -> None:
         self._database, self._chains = database, chains
 
     async def run(
-        self, caller: Caller, target: str, erase: Callable[[sa.Connection, str, *Ts], Erased], *args: *Ts
+        self, caller: Caller, target: str | None, erase: Callable[[sa.Connection, str, *Ts], Erased], *args: *Ts
     ) -> int:
-        """Erases in the caller's project and logs that under `target`, in one transaction. Gives the count of turns."""
+        """One transaction, which erases in the caller's project and logs that under `target`, if there is one."""
 
         def erase_and_log(connection: sa.Connection) -> Erased:
             erased = erase(connection, caller.project, *args)
-            if erased.thread_ids:
+            if erased.thread_ids and target is not None:
                 access_log.record(connection, caller.key_id, "erase", caller.project, target, erased.turns)
             return erased
 
-        erased = await self._database.write(erase_and_log)
+        return self._noted(await self._database.write(erase_and_log))
+
+    async def cover_user(self, project: str | None, user: str) -> None:
+        """Keeps the user's calls in flight from being stored. Look for the user's turns only after this returns."""
+        await self._database.write(ordering.mark, "user", project, user)
+
+    async def turns(self, project: str, turn_ids: Iterable[str], progress: Progress = _unwatched) -> int:
+        """Newest first, so that a turn never outlasts the ancestor that says whose it is."""
+        waiting, count = sorted(turn_ids), 0
+        while waiting:
+            done, erased = await self._database.write(_erase_first, project, waiting[: -TURNS_AT_ONCE - 1 : -1])
+            del waiting[-done:]
+            count += self._noted(erased)
+            progress(erased.turns)
+            if waiting:
+                await asyncio.sleep(PAUSE_SECONDS)
+        return count
+
+    async def threads(
+        self, caller: Caller, target: str | None, thread_ids: list[str], progress: Progress = _unwatched
+    ) -> int:
+        count = await self.run(caller, target, close_threads, thread_ids)
+        await self.finish(caller.project, thread_ids, progress)
+        return count
+
+    async def project(self, caller: Caller, target: str | None, progress: Progress = _unwatched) -> int:
+        await self._database.write(ordering.mark, "project", caller.project)
+        count, is_last = 0, False
+        while not is_last:
+            batch = await self._database.read(idle_threads, caller.project, _END_OF_TIME)
+            count += await self.threads(caller, target, batch, progress)
+            is_last = len(batch) < THREADS_AT_ONCE  # waiting for an empty batch would never end under load
+        while await self.resume():
+            pass
+        return count
+
+    async def finish(self, project: str, thread_ids: list[str], progress: Progress = _unwatched) -> None:
+        """Erases the turns of threads that `close_threads` closed."""
+        these = is_in_project(threads.c.id, project, thread_ids) & threads.c.erasing
+        live = sa.select(turns.c.id).where(turns.c.thread_id.in_(sa.select(threads.c.id).where(these)), _IS_LIVE)
+        await self.turns(project, await self._database.read(lambda each: each.scalars(live).all()), progress)
+        await self._database.write(_note_finished, project, thread_ids)
+
+    async def resume(self) -> bool:
+        """Finishes one thread whose erasure was cut short. False if there is none."""
+        if thread := await self._database.look_up(lambda connection: connection.execute(_UNFINISHED).first()):
+            await self.finish(thread.project, [thread.id])
+        return thread is not None
+
+    def _noted(self, erased: Erased) -> int:
         for thread_id in erased.thread_ids:
             self._chains.forget(thread_id)
             self._database.is_checkpoint_due = True
@@ -70,15 +137,41 @@ def erase_response(connection: sa.Connection, project: str, response_id: str) ->
     return _erase_where(connection, project, which)
 
 
+def close_threads(connection: sa.Connection, project: str, thread_ids: list[str]) -> Erased:
+    """The threads take no more turns, and `Eraser.finish` is to erase those that they have. Locks no row before it."""
+    ordering.mark(connection, "threads", project)
+    own_ids = _lock_threads(connection, project, thread_ids)
+    these = is_in_project(threads.c.id, project, own_ids)
+    connection.execute(threads.update().where(these).values(erased=True, closed=True, erasing=True))
+    scrub_contents(connection, [each for each in own_ids if each.startswith("conv_")])  # their metadata
+    live = sa.select(sa.func.count()).where(is_among(turns.c.thread_id, own_ids), _IS_LIVE)
+    return Erased(connection.execute(live).scalar_one(), frozenset(own_ids))
+
+
 def erase_threads(connection: sa.Connection, project: str, thread_ids: list[str]) -> Erased:
-    these = is_in_project(threads.c.id, project, thread_ids)
-    own_ids = list(connection.scalars(sa.select(threads.c.id).where(these)))
-    their_turns = is_among(turns.c.thread_id, own_ids)
-    erased = _erase_where(connection, project, their_turns)
-    connection.execute(threads.update().where(these).values(erased=True))
-    late = _erase_where(connection, project, their_turns)  # turns added before the threads were marked erased
-    scrub_contents(connection, own_ids)
-    return Erased(erased.turns + late.turns, frozenset(own_ids))
+    """In one transaction, for which every save waits. `Eraser.threads` is for threads of any size."""
+    closed = close_threads(connection, project, thread_ids)
+    _erase_where(connection, project, is_among(turns.c.thread_id, closed.thread_ids))
+    _note_finished(connection, project, thread_ids)
+    return closed
+
+
+def _note_finished(connection: sa.Connection, project: str, thread_ids: list[str]) -> None:
+    these = is_in_project(threads.c.id, project, _lock_threads(connection, project, thread_ids))
+    connection.execute(threads.update().where(these).values(erasing=False))
+
+
+def _lock_threads(connection: sa.Connection, project: str, thread_ids: list[str]) -> list[str]:
+    query = sa.select(threads.c.id).where(is_in_project(threads.c.id, project, thread_ids))
+    return list(connection.scalars(query.order_by(threads.c.id).with_for_update()))
+
+
+def _erase_first(connection: sa.Connection, project: str, newest_first: list[str]) -> tuple[int, Erased]:
+    """Erases as many of the turns as are safe to load at once, and says how far down the list that went."""
+    query = KEYS_AND_SIZES.where(is_in_project(turns.c.id, project, newest_first)).order_by(turns.c.id.desc())
+    batch = [row.id for row in one_batch(found)] if (found := connection.execute(query).all()) else []
+    done = len(newest_first) if len(batch) == len(found) else newest_first.index(batch[-1]) + 1
+    return done, erase_turns(connection, project, batch)
 
 
 def idle_threads(connection: sa.Connection, project: str, before: int) -> list[str]:
@@ -86,7 +179,7 @@ def idle_threads(connection: sa.Connection, project: str, before: int) -> list[s
     query = sa.select(threads.c.id).where(
         threads.c.project == project, ~threads.c.erased, threads.c.last_active_at < before
     )
-    return list(connection.scalars(query.order_by(threads.c.last_active_at).limit(_THREADS_AT_ONCE)))
+    return list(connection.scalars(query.order_by(threads.c.last_active_at).limit(THREADS_AT_ONCE)))
 
 
 def count_live(connection: sa.Connection, project: str) -> tuple[int, int]:
@@ -108,7 +201,11 @@ def erase_item(connection: sa.Connection, project: str, turn_id: str, item_id: s
         return Erased()
     query = sa.select(contents, contents.c.turn_id.label("id")).where(contents.c.turn_id == turn_id)
     [rows] = by_turn(connection.execute(query).all())
+    if all(item.id != item_id for item in input_of(rows) + output_of(rows)):
+        return Erased()
     _forget_payloads(connection, project, [turn_id])
+    note = {"project": project, "id": item_id, "turn_id": turn_id}
+    connection.execute(insert_if_absent(connection.dialect, erased_items), note)
     connection.execute(contents.insert(), row_without_item(rows, item_id))
     _invalidate_cached_chains(connection, project, {turn.thread_id})
     return Erased(1, frozenset({turn.thread_id}))
@@ -119,15 +216,23 @@ def _erase_where(connection: sa.Connection, project: str, which: sa.ColumnElemen
     live = turns.select().where(which, turns.c.status != "erased")
     stub = {"lease_until": None, "instructions_blob": None, "tools_blob": None}
     found = connection.execute(live.order_by(turns.c.id).with_for_update()).all()
-    for start in range(0, len(found), _TURNS_AT_ONCE):
-        batch = found[start : start + _TURNS_AT_ONCE]
+    for start in range(0, len(found), TURNS_AT_ONCE):
+        batch = found[start : start + TURNS_AT_ONCE]
         ids = [turn.id for turn in batch]
         _forget_payloads(connection, project, ids)
         connection.execute(change_status("erased").where(is_in_project(turns.c.id, project, ids)).values(stub))
         _erase_unused_blobs(connection, digests_of(batch))
     thread_ids = {turn.thread_id for turn in found}
     _invalidate_cached_chains(connection, project, thread_ids)
+    _hide_emptied_threads(connection, project, thread_ids)
     return Erased(len(found), frozenset(thread_ids))
+
+
+def _hide_emptied_threads(connection: sa.Connection, project: str, thread_ids: set[str]) -> None:
+    """The threads must be locked already, so that a turn being added is seen. One added later shows them again."""
+    has_turns = sa.exists().where(turns.c.thread_id == threads.c.id, _IS_LIVE)
+    these = is_in_project(threads.c.id, project, [each for each in thread_ids if not each.startswith("conv_")])
+    connection.execute(threads.update().where(these, ~threads.c.erased, ~has_turns).values(erased=True))
 
 
 def _forget_payloads(connection: sa.Connection, project: str, turn_ids: list[str]) -> None:

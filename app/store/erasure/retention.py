@@ -1,6 +1,5 @@
 """Expires whole threads by their last activity, and gives back the space of the zeros that erasure leaves in SQLite."""
 
-import time
 from collections.abc import Callable
 
 import sqlalchemy as sa
@@ -8,7 +7,8 @@ import sqlalchemy as sa
 from app.store import access_log
 from app.store.audit.reading import projects_with_threads
 from app.store.db.database import Database
-from app.store.erasure import erase
+from app.store.db.dialects import Now
+from app.store.erasure import erase, ordering
 
 DaysKept = Callable[[str], int | None]
 """Gives the days for which a project keeps its threads. None keeps them for ever."""
@@ -20,15 +20,17 @@ _DAY_SECONDS = 86_400
 
 
 class Retention:
-    def __init__(self, database: Database, days_kept: DaysKept) -> None:
-        self._database, self._days_kept = database, days_kept
+    def __init__(self, database: Database, eraser: erase.Eraser, days_kept: DaysKept) -> None:
+        self._database, self._eraser, self._days_kept = database, eraser, days_kept
         self._has_expired_any = False
 
     async def expire_some(self) -> bool:
         """True if any thread expired, as more may be waiting."""
-        if await self._database.write(self._expire):
+        if closed := await self._database.write(self._close_idle):
             self._has_expired_any = True
+            await self._eraser.finish(*closed)
             return True
+        await self._database.write(ordering.drop_old_marks)
         if self._has_expired_any:
             self._has_expired_any, self._database.is_checkpoint_due = False, True
             size = self._database.file_bytes()
@@ -36,15 +38,18 @@ class Retention:
                 await compact(self._database)
         return False
 
-    def _expire(self, connection: sa.Connection) -> bool:
-        now = int(time.time())
+    def _close_idle(self, connection: sa.Connection) -> tuple[str, list[str]] | None:
+        """Gives a project, and the threads of it that were closed."""
+        now = int(connection.execute(sa.select(Now())).scalar_one())
         for project in projects_with_threads(connection):
             days = self._days_kept(project)
-            if days is not None and (idle := erase.idle_threads(connection, project, now - days * _DAY_SECONDS)):
-                erased = erase.erase_threads(connection, project, idle)
-                access_log.record(connection, "retention", "expire", project, f"idle for {days} days", erased.turns)
-                return True
-        return False
+            if days is not None and erase.idle_threads(connection, project, before := now - days * _DAY_SECONDS):
+                ordering.exclude_saves(connection)  # and then look again: a turn may just have been acknowledged
+                if idle := erase.idle_threads(connection, project, before):
+                    closed = erase.close_threads(connection, project, idle)
+                    access_log.record(connection, "retention", "expire", project, f"idle for {days} days", closed.turns)
+                    return project, idle
+        return None
 
 
 async def compact(database: Database) -> None:

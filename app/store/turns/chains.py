@@ -13,7 +13,7 @@ from app.protocol.response import Chain, Outcome, Turn
 from app.protocol.status import RUNNING
 from app.store.db import driver_sql
 from app.store.db.database import Database
-from app.store.payloads import Rows, by_turn, input_of, outcome_of, output_of
+from app.store.payloads import Rows, by_turn, input_of, outcome_of, output_of, users_of
 from app.store.schema import contents, threads, turns
 from app.store.turns import references
 
@@ -23,11 +23,11 @@ _TURN_OVERHEAD_BYTES = 1000
 _FEW_ANCESTORS, _ALL_ANCESTORS = 16, 2**31 - 1
 
 _LINK = ("id", "parent_id", "status")
-_PAYLOAD = contents.c["sequence", "input", "output"]
+_PAYLOAD = contents.c["sequence", "options", "input", "output"]
 _IN_PROJECT = turns.c.project == sa.bindparam("project")
 
 _HEAD = (
-    sa.select(*turns.c[_LINK], *_PAYLOAD, contents.c.outcome, turns.c.thread_id, threads.c.erasures)
+    sa.select(*turns.c[_LINK], *_PAYLOAD, contents.c.outcome, turns.c.thread_id, *threads.c["erasures", "erasing"])
     .join_from(turns, threads, (threads.c.project == turns.c.project) & (threads.c.id == turns.c.thread_id))
     .join(contents, contents.c.turn_id == turns.c.id)
     .where(_IN_PROJECT, turns.c.id == sa.bindparam("id"))
@@ -45,20 +45,33 @@ def _ancestry() -> sa.Select[Any]:
 _ANCESTRY = _ancestry()
 
 
+class StoredChain(Chain):
+    users: tuple[str, ...] = ()
+    """Those named by the newest turn that names any. A new turn that names none is theirs."""
+
+
 @dataclass(slots=True)
 class _CachedThread:
     erasures: int
     turns: dict[str, Turn] = field(default_factory=dict)
     latest: list[Turn] = field(default_factory=list)
     """The chain that was loaded last, which the next call most often extends."""
+    users: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By the id of each turn that names any."""
     memo: dict[type, object] = field(default_factory=dict)
     size: int = 0
 
     def add(self, turn: Turn, rows: Rows) -> None:
         if turn.status not in RUNNING and turn.id not in self.turns:
             self.turns[turn.id] = turn
+            if users := users_of(rows):
+                self.users[turn.id] = users
             payload_bytes = sum(len(row.input) + len(row.output) for row in rows)
             self.size += _TURN_OVERHEAD_BYTES + 2 * payload_bytes  # twice, since the memo holds the payloads too
+
+    def users_of_newest(self, path: list[Turn]) -> tuple[str, ...]:
+        named = (self.users[turn.id] for turn in reversed(path) if turn.id in self.users)
+        return next(named, ()) if self.users else ()
 
 
 class Chains:
@@ -81,6 +94,8 @@ class Chains:
             return None
         head_rows = found[0]
         thread_id, erasures = head_rows[0].thread_id, head_rows[0].erasures
+        if head_rows[0].erasing:
+            return Chain(thread_id, [Turn(turn_id, None, "erased", [], [])])
         thread = self._cache.get(thread_id)
         if thread is None or thread.erasures != erasures:
             thread = _CachedThread(erasures)
@@ -94,7 +109,7 @@ class Chains:
         if thread.size <= CACHE_BYTES:
             self._cache[thread_id] = thread
         outcome = Outcome() if head.status == "erased" else outcome_of(head_rows)
-        return Chain(thread_id, path, outcome, thread.memo)
+        return StoredChain(thread_id, path, outcome, thread.memo, thread.users_of_newest(path))
 
     def forget(self, thread_id: str) -> None:
         self._cache.pop(thread_id, None)

@@ -2,7 +2,9 @@
 
 import sqlalchemy as sa
 
+from app.errors import Conflict
 from app.protocol.response import Conversation
+from app.store.erasure import ordering
 from app.store.erasure.erase import scrub_contents
 from app.store.payloads import metadata_of, metadata_row
 from app.store.schema import contents, is_row, row_key, threads
@@ -17,7 +19,10 @@ _ONE = (
 )
 
 
-def create(connection: sa.Connection, project: str, conversation: Conversation) -> None:
+def create(connection: sa.Connection, project: str, conversation: Conversation, began_at: float) -> None:
+    _, is_covered = ordering.begin_save(connection, [ordering.Origin(project, conversation.id, (), began_at)])
+    if is_covered:
+        raise Conflict("The project was erased while this call ran.")
     now = conversation.created_at
     connection.execute(threads.insert().values(project=project, id=conversation.id, created_at=now, last_active_at=now))
     connection.execute(contents.insert(), metadata_row(conversation.id, conversation.metadata))

@@ -1,5 +1,6 @@
-"""Reads stored responses. Each read is one statement, so it never sees half of a change."""
+"""Reads stored responses. One statement reads each, so it never sees half of a change."""
 
+import itertools
 from typing import Any
 
 import sqlalchemy as sa
@@ -7,8 +8,11 @@ from msgspec import structs
 
 from app.protocol.response import Failure, Response
 from app.protocol.status import RUNNING
+from app.store.db.dialects import has_key
 from app.store.payloads import Rows, by_turn, decode_blob, options_of, outcome_of, output_of
 from app.store.schema import blobs, contents, turns
+
+PAGE_BYTES = 8 * 2**20
 
 _WORKER_DIED = Failure("server_error", "server_error", "The gateway stopped before this response was finished.")
 
@@ -37,6 +41,35 @@ _IS_RESPONSE = turns.c.id > "resp_"  # recorded chat completions are turns too, 
 _OLDER = _with_contents(_LIVE_TURNS.where(_IS_RESPONSE, turns.c.id < _CURSOR).order_by(turns.c.id.desc()).limit(_LIMIT))
 _NEWER = _with_contents(_LIVE_TURNS.where(turns.c.id > _CURSOR).order_by(turns.c.id).limit(_LIMIT))
 _PAST_EVERY_ID = "resp_g"
+
+_CHOSEN = _with_contents(_LIVE_TURNS.where(has_key(turns.c.id)))
+_SIZE = sum(
+    (
+        sa.func.coalesce(
+            sa.select(sa.func.max(sa.func.length(blobs.c.body))).where(blobs.c.digest == digest).scalar_subquery(), 0
+        )
+        for digest in turns.c["instructions_blob", "tools_blob"]
+    ),
+    sa.select(sa.func.sum(sa.func.length(contents.c.options) + sa.func.length(contents.c.output)))
+    .where(contents.c.turn_id == turns.c.id)
+    .scalar_subquery()
+    + 0,
+)
+_SIZES = _LIVE_TURNS.with_only_columns(turns.c.id, _SIZE.label("size")).where(_IS_RESPONSE)
+
+
+def page(
+    connection: sa.Connection, project: str, after: str | None, before: str | None, limit: int
+) -> tuple[list[Response], bool]:
+    """Given only `before`, the page is the one that ends there. Sizes are read first, to load only what is shown."""
+    is_backwards = before is not None and after is None
+    query = _SIZES.where(turns.c.id < (after or _PAST_EVERY_ID), turns.c.id > (before or ""))
+    query = query.order_by(turns.c.id if is_backwards else turns.c.id.desc()).limit(limit + 1)
+    found = connection.execute(query, {"project": project}).all()
+    fitting = sum(total <= PAGE_BYTES for total in itertools.accumulate(row.size for row in found[:limit]))
+    ids = [row.id for row in found[: max(fitting, 1)]]
+    shown = _read(connection, _CHOSEN, project=project, projects=[project] * len(ids), ids=ids)
+    return shown[::-1], len(found) > len(ids)
 
 
 def one(connection: sa.Connection, project: str, response_id: str) -> Response | None:

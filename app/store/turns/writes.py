@@ -1,11 +1,12 @@
 """Writes the changes to many turns with a few statements.
 
-Every transaction locks turns, then blobs, then threads, each in a fixed order, so workers cannot deadlock.
+Every transaction takes the lock of `ordering` and then locks turns, blobs and threads, each in a fixed order, so
+workers cannot deadlock.
 """
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import sqlalchemy as sa
 
@@ -17,12 +18,13 @@ from app.store import payloads
 from app.store.db.database import Row
 from app.store.db.dialects import has_key
 from app.store.db.driver_sql import run_for_each
+from app.store.erasure import ordering
 from app.store.schema import approvals, blobs, contents, events, is_row, row_key, threads, turns
 from app.store.turns.status import lease_end
 from app.store.usage.calls import add_calls
 
-Refused = dict[str, TurnStatus | None]
-"""The turns that took no change, because they had been erased or given up as failed, each with its status."""
+Refused = dict[str, TurnStatus | Literal["closed"] | None]
+"""The turns that took no change: each had been erased or given up as failed, or its thread had been closed."""
 
 
 @dataclass(slots=True)
@@ -35,12 +37,20 @@ class Change:
     status: TurnStatus
     new_turn: Row | None = None
     """None when the turn was saved before, as in progress."""
+    origin: ordering.Origin | None = None
+    """Of a call's first save."""
     in_conversation: bool = False
     contents: Row | None = None
     events: Row | None = None
     approvals: Sequence[str] = ()
     blobs: dict[bytes, bytes] = field(default_factory=dict)
     calls: list[Row] = field(default_factory=list)
+    must_be_kept: bool = False
+    """Work is about to start that must not go unrecorded, so the call stops if its turn has been erased."""
+    retry_until: float = 0
+    """By `time.monotonic`: until then, the change waits out an outage."""
+    is_retry: bool = False
+    """An earlier try met an outage, and may have been committed even so."""
 
     def set_request(self, parent_id: str | None, created_at: int, options: Options | None, items: list[Item]) -> None:
         """Makes this the change that creates the turn."""
@@ -53,7 +63,7 @@ class Change:
             "parent_id": parent_id,
             "status": self.status,
             "created_at": created_at,
-            "lease_until": lease_end(self.status),
+            "lease_until": None,
             **digests,
         }
 
@@ -61,7 +71,7 @@ class Change:
 _ADD_TURNS, _ADD_CONTENTS, _ADD_BLOBS = turns.insert(), contents.insert(), blobs.insert()
 _ADD_THREADS, _ADD_EVENTS = threads.insert(), events.insert()
 _UPDATE_TURNS, _UPDATE_THREADS = turns.update().where(is_row(turns)), threads.update().where(is_row(threads))
-# A turn that was under way when its thread was erased opens the thread again, so that it is listed and can expire.
+# A turn that was under way when its thread's last turn was erased shows the thread again, so that it can expire.
 _TOUCH_THREADS = _UPDATE_THREADS.values(erased=threads.c.erased & threads.c.id.like(sa.literal_column("'conv%'")))
 _LOCK_TURNS = sa.select(turns.c.id, turns.c.status).where(has_key(turns.c.id)).order_by(turns.c.id).with_for_update()
 # The shared lock keeps an erasure from taking a blob that this transaction is about to rely on.
@@ -74,12 +84,17 @@ _HOLD_BLOBS = (
 
 
 def apply(connection: sa.Connection, changes: list[Change]) -> Refused:
-    run_for_each(connection, _ADD_TURNS, [change.new_turn for change in changes if change.new_turn])
-    refused = _advance_turns(connection, [change for change in changes if not change.new_turn])
+    now, covered = ordering.begin_save(connection, [change.origin for change in changes if change.origin])
+    changes = [change for change in changes if not (change.is_retry and _is_committed(connection, change))]
+    refused: Refused = {change.turn_id: covered[change.origin] for change in changes if change.origin in covered}
+    _add_stubs(connection, [each for each in changes if each.new_turn and refused.get(each.turn_id) == "erased"], now)
+    new_turns = [change.new_turn for change in changes if change.new_turn and change.turn_id not in refused]
+    run_for_each(connection, _ADD_TURNS, [row | {"lease_until": lease_end(row["status"], now)} for row in new_turns])
+    refused = _advance_turns(connection, [change for change in changes if not change.new_turn], now) | refused
     kept = [change for change in changes if change.turn_id not in refused]
     add_payloads(connection, kept)
     run_for_each(connection, _ADD_EVENTS, [change.events for change in kept if change.events])
-    _touch_threads(connection, [change for change in kept if change.new_turn])
+    _touch_threads(connection, [change for change in kept if change.new_turn], int(now))
     for change in kept:
         if change.in_conversation and change.new_turn:
             _join_conversation(connection, change, change.new_turn["parent_id"])
@@ -90,7 +105,26 @@ def apply(connection: sa.Connection, changes: list[Change]) -> Refused:
     return refused
 
 
-def _advance_turns(connection: sa.Connection, changes: list[Change]) -> Refused:
+def _is_committed(connection: sa.Connection, change: Change) -> bool:
+    """A checkpoint that is not a turn's first is just written again: its later copy of an item wins."""
+    if change.events:
+        is_this_run = (events.c.turn_id == change.turn_id) & (events.c.next_number == change.events["next_number"])
+        return bool(connection.scalar(sa.select(sa.exists().where(is_this_run))))
+    status = connection.scalar(sa.select(turns.c.status).where(is_row(turns)), row_key(change.project, change.turn_id))
+    if change.new_turn:
+        return status is not None
+    return change.status != "in_progress" and status in (change.status, "cancelled")
+
+
+def _add_stubs(connection: sa.Connection, changes: list[Change], now: float) -> None:
+    """Stores calls that an erasure covered as if it had found them."""
+    stub = {"status": "erased", "instructions_blob": None, "tools_blob": None}
+    run_for_each(connection, _ADD_TURNS, [change.new_turn | stub for change in changes if change.new_turn])
+    run_for_each(connection, _ADD_CONTENTS, [payloads.stub_row(change.turn_id) for change in changes])
+    _begin_threads(connection, changes, int(now), erased=True)
+
+
+def _advance_turns(connection: sa.Connection, changes: list[Change], now: float) -> Refused:
     if not changes:
         return {}
     wanted = {"projects": [change.project for change in changes], "ids": [change.turn_id for change in changes]}
@@ -102,7 +136,8 @@ def _advance_turns(connection: sa.Connection, changes: list[Change]) -> Refused:
         if not (status := current and next_status(current, change.status)):
             refused[change.turn_id] = current
         elif not change.events:
-            rows.append(row_key(change.project, change.turn_id) | {"status": status, "lease_until": lease_end(status)})
+            values = {"status": status, "lease_until": lease_end(status, now)}
+            rows.append(row_key(change.project, change.turn_id) | values)
     run_for_each(connection, _UPDATE_TURNS, rows)
     return refused
 
@@ -112,12 +147,19 @@ def _join_conversation(connection: sa.Connection, change: Change, parent_id: str
     this_thread = row_key(change.project, change.thread_id)
     thread = connection.execute(threads.select().where(is_row(threads)), this_thread).one()  # _touch_threads locked it
     if thread.erased:
-        raise NotFound("The conversation has been deleted.", param="conversation", code="conversation_not_found")
+        raise thread_gone(change)
     if change.status in ("failed", "cancelled"):  # the client never had the turn's id, and will send its input again
         return
     if thread.head_id != parent_id:
         raise ConversationLocked
     connection.execute(_UPDATE_THREADS, this_thread | {"head_id": change.turn_id})
+
+
+def thread_gone(change: Change) -> NotFound:
+    if change.in_conversation:
+        return NotFound("The conversation has been deleted.", param="conversation", code="conversation_not_found")
+    problem = "The previous response was erased, or expired, while this call ran."
+    return NotFound(problem, param="previous_response_id", code="previous_response_not_found")
 
 
 def add_payloads(connection: sa.Connection, changes: list[Change]) -> None:
@@ -127,11 +169,16 @@ def add_payloads(connection: sa.Connection, changes: list[Change]) -> None:
         run_for_each(connection, _ADD_BLOBS, [{"digest": digest, "body": bodies[digest]} for digest in absent])
 
 
-def _touch_threads(connection: sa.Connection, changes: list[Change]) -> None:
+def _touch_threads(connection: sa.Connection, changes: list[Change], now: int) -> None:
     """Creates the thread of each first turn, and marks the threads of the other turns as active now."""
-    now = int(time.time())
-    times = {"created_at": now, "last_active_at": now}
-    begun = [change for change in changes if change.thread_id == change.turn_id]
+    _begin_threads(connection, changes, now, erased=False)
     continued = sorted({(change.project, change.thread_id) for change in changes if change.thread_id != change.turn_id})
-    run_for_each(connection, _ADD_THREADS, [{"project": each.project, "id": each.thread_id, **times} for each in begun])
     run_for_each(connection, _TOUCH_THREADS, [row_key(*key) | {"last_active_at": now} for key in continued])
+
+
+def _begin_threads(connection: sa.Connection, changes: list[Change], now: int, erased: bool) -> None:
+    values = {"created_at": now, "last_active_at": now, "erased": erased}
+    begun = [change for change in changes if change.thread_id == change.turn_id]
+    run_for_each(
+        connection, _ADD_THREADS, [{"project": each.project, "id": each.thread_id, **values} for each in begun]
+    )
