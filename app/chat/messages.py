@@ -4,87 +4,120 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from app.fitting.repair import require_readable
+from app.fitting.repair import newest_turn, require_readable
 from app.protocol.adjustments import Adjustments
+from app.protocol.call_ids import CALL_IDS_FILLED, CallIds
 from app.protocol.codec import Json, convert, encode, invalid, present_fields
-from app.protocol.content import media_url
-from app.protocol.input import MAX_INPUT_ITEMS
-from app.protocol.items import FunctionCall, FunctionOutput, Image, Item, Message, Part, Reasoning, Text, Video
+from app.protocol.content import media_url, read_part
+from app.protocol.items import FunctionCall, FunctionOutput, Item, Message, Part, Reasoning, Text, Video
+from app.protocol.limits import MAX_INPUT_ITEMS, MAX_PARTS, ContentSize, check_count
 from app.upstream.catalog import Model
 
 
 class _Function(Struct):
-    name: str
+    name: str = ""
+    """Whatever the model wrote, which may be nothing."""
     arguments: str | Json | None = None
 
-    def as_call(self, call_id: str) -> FunctionCall:
-        arguments = self.arguments or "{}"
-        text = arguments if isinstance(arguments, str) else encode(arguments).decode()
-        return FunctionCall(call_id=call_id, name=self.name, arguments=text)
 
-
-class _ToolCall(Struct):
-    function: _Function
-    id: str | None = None
-
-
-class _SentMessage(Struct, forbid_unknown_fields=True):
+class _SentMessage(Struct):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[Any] | None = None
+    refusal: str = ""
     reasoning_content: str = ""
-    tool_calls: list[_ToolCall] = []
-    tool_call_id: str | None = None
-    function_call: _Function | None = None
-    name: str | None = None  # Fireworks takes it and never shows it to the model
+    reasoning: Any = None
+    tool_calls: list[Json] = []
+    tool_call_id: str = ""
+    function_call: Json | None = None
+    name: str | None = None
 
 
-class _ImageLink(Struct):
-    url: str
-    detail: Literal["auto", "low", "high", "original"] | None = None
-
-
-class _SentPart(Struct, forbid_unknown_fields=True):
-    type: Literal["text", "image_url", "video_url"]
-    text: str | None = None
-    image_url: _ImageLink | str | None = None
-    video_url: Json | None = None
+_RESULT_FIELDS = ("role", "content", "tool_call_id", "name")
+_FIELDS_BY_ROLE = {
+    "assistant": (
+        "role",
+        "content",
+        "name",
+        "refusal",
+        "reasoning_content",
+        "reasoning",
+        "tool_calls",
+        "function_call",
+    ),
+    "tool": _RESULT_FIELDS,
+    "function": _RESULT_FIELDS,
+}
 
 
 def read_messages(values: list[Any], model: Model, adjustments: Adjustments) -> list[Item]:
-    if len(values) > MAX_INPUT_ITEMS:
-        raise invalid("messages", f"a request may hold at most {MAX_INPUT_ITEMS:,} messages")
+    check_count(len(values), MAX_INPUT_ITEMS, "messages", "messages")
     items: list[Item] = []
+    paths: list[str] = []
+    call_ids = CallIds()
     for index, value in enumerate(values):
         path = f"messages[{index}]"
-        sent = convert(present_fields(value, path), _SentMessage, path)
-        parts = _read_content(sent, f"{path}.content", adjustments)
-        if sent.role == "assistant":
-            items += _assistant_items(sent, parts, path)
-        elif sent.role == "tool" or sent.role == "function":
-            items.append(FunctionOutput(sent.tool_call_id or _stand_in_id(sent.name, f"{path}.tool_call_id"), parts))
-        else:
-            require_readable(parts, model, f"{path}.content")
-            as_system = sent.role == "developer" and "developer_role" in model.chat.lacks
-            items.append(Message("system" if as_system else sent.role, parts))
+        sent = _read_message(value, path, adjustments)
+        for item in _as_items(sent, path, model, adjustments):
+            call_ids.follow(item, sent.name)
+            if type(item) is FunctionOutput and not sent.tool_call_id and sent.role == "tool":
+                adjustments.history(CALL_IDS_FILLED)
+            items.append(item)
+            paths.append(path)
+    check_count(len(items), 3 * MAX_INPUT_ITEMS, "messages and tool calls", "messages")
+    ContentSize("messages").add_items(items)
+    for index in newest_turn(items):
+        if type(item := items[index]) is Message:
+            require_readable(item.parts, model, f"{paths[index]}.content")
     return items
 
 
-def _assistant_items(sent: _SentMessage, parts: list[Part], path: str) -> list[Item]:
-    if not all(isinstance(part, Text) for part in parts):
+def _read_message(value: object, path: str, adjustments: Adjustments) -> _SentMessage:
+    fields = present_fields(value, path)
+    sent = convert(fields, _SentMessage, path)
+    if fields.get("annotations") == []:  # the OpenAI SDK adds it to every reply
+        del fields["annotations"]
+    adjustments.ignore_unknown(fields, _FIELDS_BY_ROLE.get(sent.role, ("role", "content", "name")), path)
+    if sent.name and sent.role not in ("tool", "function"):
+        adjustments.lenient().field("messages.name", "ignored")  # Fireworks never showed it to the model either
+    return sent
+
+
+def _as_items(sent: _SentMessage, path: str, model: Model, adjustments: Adjustments) -> list[Item]:
+    parts = _read_content(sent, f"{path}.content", adjustments)
+    if sent.role == "assistant":
+        return _assistant_items(sent, parts, path, adjustments)
+    if sent.role == "tool" or sent.role == "function":
+        return [FunctionOutput(sent.tool_call_id, parts)]
+    as_system = sent.role == "developer" and "developer_role" in model.chat.lacks
+    return [Message("system" if as_system else sent.role, parts)]
+
+
+def _assistant_items(sent: _SentMessage, parts: list[Part], path: str, adjustments: Adjustments) -> list[Item]:
+    if not all(type(part) is Text for part in parts):
         raise invalid(f"{path}.content", "an assistant message may hold only text")
-    calls = [*sent.tool_calls, _ToolCall(sent.function_call)] if sent.function_call else sent.tool_calls
-    return [
-        Reasoning(sent.reasoning_content),
-        Message("assistant", parts),
-        *(call.function.as_call(call.id or _stand_in_id(call.function.name, f"{path}.tool_calls")) for call in calls),
+    trace = sent.reasoning_content or (sent.reasoning if isinstance(sent.reasoning, str) else "")
+    if sent.reasoning and sent.reasoning != trace:
+        adjustments.field("messages.reasoning", "ignored")
+    items: list[Item] = [
+        Reasoning(trace),
+        Message("assistant", [*parts, Text(sent.refusal)] if sent.refusal else parts),
     ]
+    for index, call in enumerate(sent.tool_calls):
+        at = f"{path}.tool_calls[{index}]"
+        adjustments.ignore_unknown(call, ("id", "type", "index", "function"), at)
+        if not (call_id := convert(call.get("id") or "", str, f"{at}.id")):
+            adjustments.history(CALL_IDS_FILLED)
+        items.append(_read_call(call.get("function"), call_id, f"{at}.function", adjustments))
+    if sent.function_call:
+        items.append(_read_call(sent.function_call, "", f"{path}.function_call", adjustments))
+    return items
 
 
-def _stand_in_id(function_name: str | None, param: str) -> str:
-    """The legacy form of a call has no id: its result names the function instead."""
-    if not function_name:
-        raise invalid(param, "this field is required")
-    return f"call_{function_name}"
+def _read_call(value: object, call_id: str, path: str, adjustments: Adjustments) -> FunctionCall:
+    function = adjustments.read(value, _Function, path)
+    arguments = function.arguments or "{}"
+    text = arguments if isinstance(arguments, str) else encode(arguments).decode()
+    return FunctionCall(call_id=call_id, name=function.name, arguments=text)
 
 
 def _read_content(sent: _SentMessage, path: str, adjustments: Adjustments) -> list[Part]:
@@ -92,19 +125,14 @@ def _read_content(sent: _SentMessage, path: str, adjustments: Adjustments) -> li
         return [Text(sent.content)]
     if sent.content is None and sent.role in ("system", "developer", "user"):
         raise invalid(path, "this field is required")
+    check_count(len(sent.content or ()), MAX_PARTS, "parts", path)
     return [_read_part(value, f"{path}[{index}]", adjustments) for index, value in enumerate(sent.content or ())]
 
 
 def _read_part(value: object, path: str, adjustments: Adjustments) -> Part:
-    part = convert(present_fields(value, path), _SentPart, path)
-    path = f"{path}.{part.type}"
-    if part.type == "text" and part.text is not None:
-        return Text(part.text)
-    if part.type == "image_url" and part.image_url is not None:
-        link = _ImageLink(part.image_url) if isinstance(part.image_url, str) else part.image_url
-        return Image(media_url(link.url, "image", f"{path}.url"), link.detail or "auto")
-    if part.type == "video_url" and part.video_url is not None:
-        for sampling_option in sorted(present_fields(part.video_url, path).keys() - {"url"}):
-            adjustments.field(f"video_url.{sampling_option}", "dropped")
-        return Video(media_url(convert(part.video_url.get("url"), str, f"{path}.url"), "video", f"{path}.url"))
-    raise invalid(path, "this field is required")
+    if not isinstance(value, dict) or value.get("type") != "video_url":
+        return read_part(value, path, adjustments)
+    adjustments.ignore_unknown(value, ("type", "video_url"), path)
+    video = present_fields(value.get("video_url"), path := f"{path}.video_url")
+    adjustments.ignore_unknown(video, ("url",), path)
+    return Video(media_url(convert(video.get("url"), str, f"{path}.url"), "video", f"{path}.url"))

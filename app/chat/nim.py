@@ -5,7 +5,8 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta, Struct
 
 from app.protocol.adjustments import Adjustments
-from app.protocol.codec import Json, convert, invalid, read_object
+from app.protocol.codec import Json, convert, invalid, present_fields, read_object
+from app.protocol.limits import MAX_SCHEMA_BYTES, check_bytes
 
 STRIPPED = frozenset(
     {
@@ -68,6 +69,7 @@ class _NimFields(Struct):
 
     def response_format(self) -> _Derived | None:
         if (schema := self.guided_json) is not None:
+            check_bytes(schema, MAX_SCHEMA_BYTES, "guided_json")
             if isinstance(schema, str):
                 schema = read_object(schema.encode(), "`guided_json`", "guided_json")
             return _Derived("guided_json", _schema_format("response", schema))
@@ -78,33 +80,56 @@ class _NimFields(Struct):
         return None
 
 
+# The fields that outrank each NIM field.
+_OUTRANKED_BY = {
+    "chat_template_kwargs": ("reasoning_effort", "thinking"),
+    "truncate_prompt_tokens": ("prompt_truncate_len",),
+    "guided_json": ("response_format",),
+    "guided_grammar": ("response_format", "guided_json"),
+    "guided_choice": ("response_format", "guided_json", "guided_grammar"),
+}
 TRANSLATED = frozenset(_NimFields.__struct_fields__)
 _REMOVED = STRIPPED | TRANSLATED
 
 
 def translate(body: Json, adjustments: Adjustments) -> Translation:
     """Fireworks' own fields always win."""
-    fields = {name: value for name, value in body.items() if value is not None and name not in _REMOVED}
+    fields = present_fields(body, "")
     if fields.get("reasoning_effort") == "auto":
         del fields["reasoning_effort"]
-    if _REMOVED.isdisjoint(body):
+    if not (sent := sorted(name for name in _REMOVED if name in fields)):
         return Translation(fields, {})
 
-    if body.get("guided_regex") is not None:  # the one stripped field that asked for a different answer
-        adjustments.field("guided_regex", "dropped")
-    nim = convert(body, _NimFields)
+    lenient = adjustments.lenient()  # Fireworks lost these too, so strict mode takes them
+    in_force = {}
+    for name in sent:
+        if name in STRIPPED:  # only a regex asked for a different answer
+            (adjustments if name == "guided_regex" else lenient).field(name, "dropped")
+        elif any(rival in fields for rival in _OUTRANKED_BY[name]):
+            lenient.field(name, "ignored")
+        else:
+            in_force[name] = fields[name]
+    for name in sent:
+        del fields[name]
+    derived = _derived(convert(in_force, _NimFields))
+    if kwargs := in_force.get("chat_template_kwargs"):
+        lenient.ignore_unknown(kwargs, _TemplateKwargs.__struct_fields__, "chat_template_kwargs")
+    fields |= {name: value for name, (_, value) in derived.items() if value is not None}
+    return Translation(fields, {name: origin for name, (origin, _) in derived.items()})
+
+
+def _derived(nim: _NimFields) -> dict[str, _Derived]:
     derived: dict[str, _Derived] = {}
-    if nim.truncate_prompt_tokens != -1:  # vLLM's "the model's window"
+    if nim.truncate_prompt_tokens not in (None, -1):  # vLLM's -1 is "the model's window"
         derived["prompt_truncate_len"] = _Derived("truncate_prompt_tokens", nim.truncate_prompt_tokens)
-    if nim.chat_template_kwargs and "thinking" not in fields:
-        derived["reasoning_effort"] = _Derived("chat_template_kwargs", nim.chat_template_kwargs.effort())
-    if "response_format" not in fields and (response_format := nim.response_format()):
+    # Switching thinking on gives no effort: as on Fireworks, it means the model's default.
+    if (kwargs := nim.chat_template_kwargs) and (
+        kwargs.effort() is not None or kwargs.enable_thinking or kwargs.thinking
+    ):
+        derived["reasoning_effort"] = _Derived("chat_template_kwargs", kwargs.effort())
+    if response_format := nim.response_format():
         derived["response_format"] = response_format
-    origins = {}
-    for name, (origin, value) in derived.items():
-        if value is not None and name not in fields:
-            fields[name], origins[name] = value, origin
-    return Translation(fields, origins)
+    return derived
 
 
 def _schema_format(name: str, schema: Json) -> Json:

@@ -15,6 +15,7 @@ from app.fitting.trimming import cut_at, start_within, turn_starts
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode, invalid, read_object, unsupported
 from app.protocol.items import Item, Message, Reasoning, Text
+from app.protocol.limits import MAX_SCHEMA_BYTES, ContentSize, check_bytes
 from app.protocol.request import read_text_format
 from app.protocol.tool_choice import read_tool_choice
 from app.protocol.tools import read_functions
@@ -22,6 +23,8 @@ from app.upstream.catalog import Model
 
 if TYPE_CHECKING:
     from app.chat.grammar import Grammar
+
+MAX_FAN_OUT_CHARACTERS = 32_000_000  # each choice is a call of its own, with the whole prompt
 
 
 @dataclass(slots=True)
@@ -46,10 +49,11 @@ def make_plan(
     adjustments: Adjustments,
 ) -> Plan:
     sent_as = origins | request.synonyms()
-    effort_param = sent_as.get("reasoning_effort", "reasoning_effort")
+    if request.n > 1:
+        _check_fan_out(request.n, items)
     tools = _tool_fields(request, adjustments)
-    response_format = grammar.as_schema() if grammar else _response_format(request.response_format, adjustments)
-    thinking = _thinking(request, effort_param, model, response_format, adjustments)
+    response_format = _response_format(request.response_format, grammar, adjustments)
+    thinking = _thinking(request, sent_as.get("reasoning_effort"), model, response_format, adjustments)
     tool_tokens = estimate_text(encode(tools).decode()) if tools and request.prompt_truncate_len else 0
     history = _history(request, items, model, grammar.instruction() if grammar else None, tool_tokens, adjustments)
     body = {
@@ -68,6 +72,12 @@ def make_plan(
     budget = OutputBudget(request, model, thinking, grammar.quoted_length if grammar else 0, adjustments)
     body = {name: value for name, value in body.items() if value is not None}
     return Plan(request, model, body, budget, thinking.withheld, grammar, sent_as)
+
+
+def _check_fan_out(n: int, items: list[Item]) -> None:
+    size = ContentSize("messages").add_items(items)
+    if n * (size.text + size.media) > MAX_FAN_OUT_CHARACTERS:
+        raise invalid("n", f"`n` times the size of `messages` may be at most {MAX_FAN_OUT_CHARACTERS:,} characters")
 
 
 def _history(
@@ -114,20 +124,31 @@ def _with_instruction(history: list[Item], instruction: str) -> list[Item]:
 
 
 def _thinking(
-    request: ChatRequest, param: str, model: Model, response_format: Json | None, adjustments: Adjustments
+    request: ChatRequest, sent_as: str | None, model: Model, response_format: Json | None, adjustments: Adjustments
 ) -> Thinking:
-    effort = request.thinking.as_effort() if request.thinking else request.reasoning_effort
+    effort = request.effort()
     if request.thinking and request.thinking.budget_end_str:
         adjustments.field("thinking.budget_end_str", "dropped")
     has_grammar = request.response_format and request.response_format.type == "grammar"
-    if effort is None and (has_grammar or (response_format and response_format["type"] == "json_schema")):
+    has_schema = response_format and response_format["type"] == "json_schema" and not model.think_tags
+    if effort is None and (has_grammar or has_schema):
         effort, adjustments = "none", adjustments.lenient()  # as on Fireworks, constrained output means no thinking
-    return fit_effort(effort, model, "chat", param, adjustments, wants_json=response_format is not None)
+    param = sent_as or "reasoning_effort"
+    thinking = fit_effort(effort, model, "chat", param, adjustments, wants_json=response_format is not None)
+    if sent_as == "chat_template_kwargs" and request.effort() is None and (thinking.withheld or not thinking.active):
+        adjustments.lenient().field("chat_template_kwargs.enable_thinking", "ignored")
+    return thinking
 
 
-def _response_format(sent: ResponseFormat | None, adjustments: Adjustments) -> Json | None:
+def _response_format(sent: ResponseFormat | None, grammar: "Grammar | None", adjustments: Adjustments) -> Json | None:
     if sent is None:
         return None
+    if sent.schema is not None and (grammar or sent.json_schema is not None):
+        adjustments.field("response_format.schema", "ignored")
+    if grammar:
+        if sent.json_schema is not None:
+            adjustments.field("response_format.json_schema", "ignored")
+        return grammar.as_schema()
     if sent.grammar is not None:
         adjustments.field("response_format.grammar", "ignored")
     param = "response_format"
@@ -147,6 +168,7 @@ def _response_format(sent: ResponseFormat | None, adjustments: Adjustments) -> J
 
 
 def _as_object(value: Json | str | None, param: str) -> Json | None:
+    check_bytes(value, MAX_SCHEMA_BYTES, param)
     return read_object(value.encode(), f"`{param}`", param) if isinstance(value, str) else value
 
 

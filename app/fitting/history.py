@@ -99,7 +99,7 @@ def history_of(
             prefix, layout = prefix.extended(layout, turns), Layout()
         layout.add_turns([heads_output])
     if is_new:
-        new_input = layout.add_new(new_input, "input")
+        new_input = layout.add_new(new_input, "input", is_whole_history=not turns)
     else:  # a call that the input answers may have been erased since the first round
         layout.add_turns([own_turn])
     adjustments.include(prefix.repairs)

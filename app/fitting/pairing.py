@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
+from app.fitting.repair import is_system, newest_turn
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import invalid
 from app.protocol.items import (
@@ -73,7 +74,7 @@ class Layout:
         self._entries: list[Item | _Round] = []
         self._latest_round_of: dict[str, _Round] = {}  # some models reuse call ids, so only the latest counts
         self._approval_requests: dict[str, ApprovalRequest] = {}
-        self._has_gap = False
+        self._has_gap = self._has_orphan = False
 
     @property
     def open_ids(self) -> set[str]:
@@ -89,19 +90,30 @@ class Layout:
                 self._add(turn.input)
                 self._add(turn.lasting_output)
 
-    def add_new(self, items: list[Item], param: str) -> list[Item]:
+    def add_new(self, items: list[Item], param: str, *, is_whole_history: bool = False) -> list[Item]:
         """Gives the items as they are to be stored: each output names the call that it answers."""
         linked, answered = items[:], self._add(items)
+        orphans = []
         for index, item in enumerate(items):
-            if type(item) is FunctionOutput:
-                if index not in answered:
-                    raise invalid(param, f"no function call with the id {item.call_id!r} is waiting for an output")
+            if index in answered:
+                assert type(item) is FunctionOutput
                 linked[index] = structs.replace(item, call_item_id=answered[index].id)
+            elif type(item) is FunctionOutput:
+                orphans.append((index, item.call_id))
+        if orphans:
+            self._has_orphan = True
+            start = max(newest_turn(items).start, _start_after_cut(items) if is_whole_history else 0)
+            for index, call_id in orphans:
+                if index >= start:
+                    which = f"with the id {call_id!r} " if call_id else ""
+                    raise invalid(param, f"no function call {which}is waiting for an output")
         return linked
 
     def items(self, adjustments: Adjustments) -> list[Item]:
         if self._has_gap:
             adjustments.history("erased-turn")
+        if self._has_orphan:
+            adjustments.history("orphan-output")
         history: list[Item] = []
         for entry in self._entries:
             if isinstance(entry, _Round):
@@ -157,6 +169,14 @@ class Layout:
             last.cut_off = True
 
 
+def _start_after_cut(items: list[Item]) -> int:
+    """A client that keeps only its last few messages may cut between a call and its output. A question follows."""
+    for index, item in enumerate(items):
+        if type(item) is not FunctionOutput and not is_system(item):
+            return index if type(item) is Message and item.role == "user" else 0
+    return 0
+
+
 def _outcome_of(run: ToolRun) -> str | list[Part]:
     if run.started and run.status != "completed":
         return INTERRUPTED
@@ -180,5 +200,5 @@ def _answered_by(item: Item) -> str | None:
 def paired_history(turns: list[Turn], new_input: list[Item], param: str, adjustments: Adjustments) -> list[Item]:
     layout = Layout()
     layout.add_turns(turns)
-    layout.add_new(new_input, param)
+    layout.add_new(new_input, param, is_whole_history=not turns)
     return layout.items(adjustments)

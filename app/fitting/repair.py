@@ -4,16 +4,37 @@ An item's repair depends on nothing that comes after it, so earlier turns stay t
 can bill them as a cached prefix.
 """
 
-from msgspec import structs
+import msgspec
+from msgspec import Struct, structs
 
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import unsupported
-from app.protocol.items import FunctionCall, FunctionOutput, Image, Item, Message, Part, Reasoning, Text, text_of
+from app.protocol.items import (
+    FunctionCall,
+    FunctionOutput,
+    Image,
+    Item,
+    Message,
+    ModelCall,
+    Part,
+    Reasoning,
+    Reference,
+    Text,
+    text_of,
+)
 from app.upstream.catalog import Model
 
 EMPTY_OUTPUT = "(no output)"
 MOVED_MEDIA = "(The result is attached to the next message.)"
 MOVED_MEDIA_ID = "(moved media)"
+UNNAMED_FUNCTION = "unnamed"
+
+
+class _AnyObject(Struct):
+    """Decoding into this checks the JSON and builds none of it."""
+
+
+_ANY_OBJECT = msgspec.json.Decoder(_AnyObject)
 
 
 def repaired(history: list[Item], model: Model, adjustments: Adjustments) -> list[Item]:
@@ -33,10 +54,7 @@ def repaired(history: list[Item], model: Model, adjustments: Adjustments) -> lis
             if not (item.text and model.replay_reasoning):
                 continue
         elif type(item) is FunctionCall:
-            # Model servers parse past calls, so one cut-off call would otherwise fail every later turn.
-            if item.parsed_arguments() is None:
-                adjustments.history("broken-arguments")
-                item = structs.replace(item, arguments="{}")
+            item = _well_formed(item, adjustments)
         elif type(item) is FunctionOutput:
             text, media = _split_output(item.output, model, adjustments)
             item = FunctionOutput(item.call_id, text)
@@ -46,6 +64,35 @@ def repaired(history: list[Item], model: Model, adjustments: Adjustments) -> lis
     if moved:
         kept.append(Message("user", moved, id=MOVED_MEDIA_ID))
     return with_system_first(kept, adjustments) if model.system_first else kept
+
+
+def _well_formed(call: FunctionCall, adjustments: Adjustments) -> FunctionCall:
+    """Model servers parse past calls, so one cut-off or nameless call would otherwise fail every later turn."""
+    if not (call.function or call.name):
+        adjustments.history("unnamed-call")
+        call = structs.replace(call, name=UNNAMED_FUNCTION)
+    try:
+        _ANY_OBJECT.decode(call.arguments)
+    except (msgspec.DecodeError, RecursionError):
+        adjustments.history("broken-arguments")
+        call = structs.replace(call, arguments="{}")
+    return call
+
+
+def newest_turn(items: list[Item]) -> range:
+    """The places of what the client added last. A fault there is refused, and an earlier one is repaired."""
+    end = len(items)
+    while end and _is_models(items[end - 1]):  # a prefilled answer
+        end -= 1
+    start = end
+    while start and not _is_models(items[start - 1]):
+        start -= 1
+    return range(start, end)
+
+
+def _is_models(item: Item) -> bool:
+    """A reference counts, since clients use them for what the model said."""
+    return isinstance(item, Reasoning | ModelCall | Reference) or (type(item) is Message and item.role == "assistant")
 
 
 def require_readable(parts: list[Part], model: Model, param: str) -> None:

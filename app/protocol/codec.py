@@ -82,7 +82,7 @@ def convert(value: object, shape: type[T], path: str = "") -> T:
     try:
         return msgspec.convert(value, shape, strict=False)
     except msgspec.ValidationError as error:
-        complaint = _COMPLAINT.fullmatch(str(error))
+        complaint = _COMPLAINT.fullmatch(_shortened(str(error)))
         assert complaint
         problem, path = complaint["problem"], path + (complaint["path"] or "")
         if named := _NAMED_FIELD.fullmatch(problem):
@@ -94,8 +94,14 @@ def convert(value: object, shape: type[T], path: str = "") -> T:
 
 
 def invalid(param: str, problem: str) -> InvalidRequest:
-    return InvalidRequest(f"Invalid `{param}`: {problem}.", param=param)
+    return InvalidRequest(f"Invalid `{param}`: {_shortened(problem)}.", param=param)
 
 
 def unsupported(param: str, what: str, way_out: str) -> InvalidRequest:
-    return InvalidRequest(f"`{param}`: {what} is not supported. {way_out}", param=param, code="unsupported_parameter")
+    message = f"`{param}`: {_shortened(what)} is not supported. {way_out}"
+    return InvalidRequest(message, param=param, code="unsupported_parameter")
+
+
+def _shortened(message: str) -> str:
+    """A message may quote the client's value, which can be megabytes long."""
+    return message if len(message) <= 600 else f"{message[:300]}…{message[-300:]}"

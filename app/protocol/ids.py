@@ -11,8 +11,14 @@ import time
 _ID = re.compile(r"([a-z]+_)([0-9a-f]{11})[0-9a-f]{4}([0-9a-f]{17})")
 
 
-def new_id(prefix: str) -> str:
-    return f"{prefix}{time.time_ns() // 1_000_000:011x}0000{os.urandom(9).hex()[:17]}"
+def new_id(prefix: str, after: str | None = None) -> str:
+    """The id sorts after `after`, even if a worker whose clock is ahead made that one."""
+    milliseconds = max(time.time_ns() // 1_000_000, milliseconds_of(after) + 1 if after else 0)
+    return f"{prefix}{milliseconds:011x}0000{os.urandom(9).hex()[:17]}"
+
+
+def milliseconds_of(any_id: str) -> int:
+    return int(any_id[-32:-21], 16)
 
 
 def is_id(text: str, prefix: str) -> bool:

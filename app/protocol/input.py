@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from app.protocol.adjustments import Adjustments
+from app.protocol.call_ids import CALL_IDS_FILLED
 from app.protocol.codec import Json, convert, encode, invalid, present_fields, unsupported
 from app.protocol.content import read_parts
 from app.protocol.items import (
@@ -17,12 +19,12 @@ from app.protocol.items import (
     Role,
     Text,
 )
+from app.protocol.limits import MAX_INPUT_ITEMS, ContentSize, check_count
 from app.protocol.names import namespaced
 from app.protocol.server_tool_items import SERVER_ITEM_READERS
 
-MAX_INPUT_ITEMS = 50_000
-
-_Name = Annotated[str, Meta(min_length=1, max_length=512)]
+_Name = Annotated[str, Meta(max_length=512)]
+_ITEM_FIELDS = ("type", "status")
 
 
 class _Sent(Struct, kw_only=True):
@@ -39,61 +41,74 @@ class _SentText(Struct):
 
 
 class _SentReasoning(_Sent):
-    content: list[_SentText] = []
-    summary: list[_SentText] = []
+    content: list[Any] = []
+    summary: list[Any] = []
 
 
 class _SentCall(_Sent):
-    call_id: _Name
-    name: _Name
+    call_id: _Name = ""
+    name: str = ""
+    """Whatever the model wrote, which may be nothing."""
     namespace: _Name | None = None
     arguments: str = ""
     input: str = ""
 
 
 class _SentOutput(_Sent):
-    call_id: _Name
     output: str | list[Any]
+    call_id: _Name = ""
 
 
-def read_input(value: str | list[Any], param: str = "input") -> list[Item]:
+def read_input(value: str | list[Any], param: str = "input", adjustments: Adjustments | None = None) -> list[Item]:
+    adjustments = adjustments or Adjustments()
+    items: list[Item]
     if isinstance(value, str):
-        return [Message("user", [Text(value)])]
-    if len(value) > MAX_INPUT_ITEMS:
-        raise invalid(param, f"a request may hold at most {MAX_INPUT_ITEMS:,} items")
-    return [_read_item(item, f"{param}[{index}]") for index, item in enumerate(value)]
+        items = [Message("user", [Text(value)])]
+    else:
+        check_count(len(value), MAX_INPUT_ITEMS, "items", param)
+        items = [_read_item(item, f"{param}[{index}]", adjustments) for index, item in enumerate(value)]
+    ContentSize(param).add_items(items)
+    return items
 
 
-def _read_item(value: object, path: str) -> Item:
+def _read_item(value: object, path: str, adjustments: Adjustments) -> Item:
     fields = present_fields(value, path)
     kind = str(fields.get("type", "item_reference" if fields.keys() == {"id"} else "message"))
     if kind.startswith("compaction"):
         raise unsupported(f"{path}.type", "compaction", 'Send `truncation: "auto"` to drop old turns.')
     if kind not in _ITEM_READERS:
         raise unsupported(f"{path}.type", f"the item type {kind!r}", f"Send one of: {', '.join(_ITEM_READERS)}.")
-    return _ITEM_READERS[kind](fields, path)
+    return _ITEM_READERS[kind](fields, path, adjustments)
 
 
-def _read_message(fields: Json, path: str) -> Message:
+def _read_message(fields: Json, path: str, adjustments: Adjustments) -> Message:
     if fields.get("tool_calls"):
         raise unsupported(f"{path}.tool_calls", "the chat form of a call", "Send `function_call` items.")
-    sent = convert(fields, _SentMessage, path)
-    parts = [Text(sent.content)] if isinstance(sent.content, str) else read_parts(sent.content, f"{path}.content")
+    sent = adjustments.read(fields, _SentMessage, path, also=_ITEM_FIELDS)
+    parts = (
+        [Text(sent.content)]
+        if isinstance(sent.content, str)
+        else read_parts(sent.content, f"{path}.content", adjustments)
+    )
     if sent.role != "assistant" and "content" not in fields:
         raise invalid(f"{path}.content", "this field is required")
-    if sent.role == "assistant" and not all(isinstance(part, Text) for part in parts):
+    if sent.role == "assistant" and not all(type(part) is Text for part in parts):
         raise invalid(f"{path}.content", "an assistant message may hold only text")
     return Message(sent.role, list(parts), id=sent.id)
 
 
-def _read_reasoning(fields: Json, path: str) -> Reasoning:
-    sent = convert(fields, _SentReasoning, path)
-    return Reasoning("".join(part.text for part in sent.content or sent.summary), id=sent.id)
+def _read_reasoning(fields: Json, path: str, adjustments: Adjustments) -> Reasoning:
+    sent = adjustments.read(fields, _SentReasoning, path, also=_ITEM_FIELDS)
+    name, values = ("content", sent.content) if sent.content else ("summary", sent.summary)
+    parts = (adjustments.read(part, _SentText, f"{path}.{name}[{n}]", also=("type",)) for n, part in enumerate(values))
+    return Reasoning("".join(part.text for part in parts), id=sent.id)
 
 
-def _read_call(fields: Json, path: str) -> FunctionCall:
-    sent = convert(fields, _SentCall, path)
+def _read_call(fields: Json, path: str, adjustments: Adjustments) -> FunctionCall:
+    sent = adjustments.read(fields, _SentCall, path, also=_ITEM_FIELDS)
     is_custom = fields["type"] == "custom_tool_call"
+    if not sent.call_id:
+        adjustments.history(CALL_IDS_FILLED)
     return FunctionCall(
         id=sent.id,
         call_id=sent.call_id,
@@ -105,17 +120,20 @@ def _read_call(fields: Json, path: str) -> FunctionCall:
     )
 
 
-def _read_output(fields: Json, path: str) -> FunctionOutput:
-    sent = convert(fields, _SentOutput, path)
-    output = sent.output if isinstance(sent.output, str) else read_parts(sent.output, f"{path}.output")
+def _read_output(fields: Json, path: str, adjustments: Adjustments) -> FunctionOutput:
+    sent = adjustments.read(fields, _SentOutput, path, also=_ITEM_FIELDS)
+    output = sent.output if isinstance(sent.output, str) else read_parts(sent.output, f"{path}.output", adjustments)
+    if not sent.call_id:
+        adjustments.history(CALL_IDS_FILLED)
     return FunctionOutput(sent.call_id, output, is_custom=fields["type"] == "custom_tool_call_output", id=sent.id)
 
 
-def _read_reference(fields: Json, path: str) -> Reference:
-    return Reference(id=convert(fields.get("id") or None, str, f"{path}.id"))
+def _read_reference(fields: Json, path: str, adjustments: Adjustments) -> Reference:
+    adjustments.ignore_unknown(fields, ("type", "id"), path)
+    return Reference(id=convert(fields.get("id") or None, _Name, f"{path}.id"))
 
 
-_ITEM_READERS: dict[str, Callable[[Json, str], Item]] = {
+_ITEM_READERS: dict[str, Callable[[Json, str, Adjustments], Item]] = {
     "message": _read_message,
     "reasoning": _read_reasoning,
     "function_call": _read_call,

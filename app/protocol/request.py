@@ -10,6 +10,7 @@ from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, invalid, present_fields, unsupported
 from app.protocol.input import read_input
 from app.protocol.items import Item
+from app.protocol.limits import MAX_METADATA_BYTES, MAX_NAME_BYTES, MAX_SCHEMA_BYTES, ContentSize, check_bytes
 from app.protocol.tool_choice import ToolChoice, read_tool_choice
 from app.protocol.tools import McpAccess, Tool, read_tools
 
@@ -22,6 +23,14 @@ Metadata = Annotated[Json, Meta(max_length=16)]
 Effort = str | bool | int
 
 LOGPROBS = "message.output_text.logprobs"
+# A response has what these ask for in any case. Its reasoning comes as plain text, which can be sent back.
+_ALWAYS_INCLUDED = {
+    "reasoning.encrypted_content",
+    "web_search_call.results",
+    "web_search_call.action.sources",
+    "code_interpreter_call.outputs",
+    "message.input_image.image_url",
+}
 
 
 class ReasoningOptions(Struct):
@@ -93,6 +102,9 @@ class _LooseFields(Struct):
 
 _PLAIN_FIELDS = set(Options.__struct_fields__) - {"text_format", *_LooseFields.__struct_fields__}
 _KNOWN_FIELDS = _PLAIN_FIELDS.union(_LooseFields.__struct_fields__)
+_BYTE_LIMITS = {"metadata": MAX_METADATA_BYTES} | dict.fromkeys(
+    ("user", "safety_identifier", "prompt_cache_key", "include"), MAX_NAME_BYTES
+)
 _SCHEMA_NAME_FAULTS = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -101,12 +113,16 @@ def read_request(body: Json, adjustments: Adjustments) -> ResponseRequest:
     try:
         options = convert({name: fields[name] for name in fields if name in _PLAIN_FIELDS}, Options)
         loose = convert(fields, _LooseFields)
+        for name in fields.keys() & _BYTE_LIMITS:
+            check_bytes(fields[name], _BYTE_LIMITS[name], name)
         if fields.keys().isdisjoint({"input", "conversation", "previous_response_id"}):
             raise invalid("input", "this field is required")
     except InvalidRequest as error:
         raise _as_schema_violation(error) from None
     if loose.prompt is not None:
         raise unsupported("prompt", "a stored prompt", "Send the text in `instructions` or `input`.")
+    if isinstance(loose.conversation, _ById):
+        adjustments.ignore_unknown(fields["conversation"], ("id",), "conversation")
     options.conversation = loose.conversation.id if isinstance(loose.conversation, _ById) else loose.conversation
     if options.conversation is not None and options.previous_response_id is not None:
         raise invalid("conversation", "send it or `previous_response_id`, not both")
@@ -116,22 +132,37 @@ def read_request(body: Json, adjustments: Adjustments) -> ResponseRequest:
     options.tools, mcp_access = read_tools(loose.tools, adjustments)
     options.tool_choice = read_tool_choice(loose.tool_choice, bool(options.tools), "tool_choice", adjustments)
     if loose.reasoning is not None:
-        reasoning = _known_fields(loose.reasoning, {"effort", "summary"}, "reasoning.", adjustments)
+        reasoning = _known_fields(loose.reasoning, {"effort", "summary"}, "reasoning", adjustments)
         options.reasoning = convert(reasoning, ReasoningOptions, "reasoning")
-    if text := _known_fields(loose.text, {"format"}, "text.", adjustments):
+    if text := _known_fields(loose.text, {"format"}, "text", adjustments):
         options.text_format = read_text_format(text["format"], "text.format", adjustments)
     if loose.truncation == "auto":
         options.truncation = "auto"
     elif loose.truncation != "disabled":  # Fireworks takes any word here
         adjustments.field("truncation", "disabled")
-    return ResponseRequest(options, read_input(loose.input), mcp_access)
+    _report_unmet_includes(options, adjustments)
+    ContentSize("instructions").add_text(options.instructions or "")
+    return ResponseRequest(options, read_input(loose.input, "input", adjustments), mcp_access)
+
+
+def read_metadata(metadata: Json | None) -> Json:
+    check_bytes(metadata, MAX_METADATA_BYTES, "metadata")
+    return metadata or {}
+
+
+def _report_unmet_includes(options: Options, adjustments: Adjustments) -> None:
+    if options.include and set(options.include) - _ALWAYS_INCLUDED - {LOGPROBS}:
+        adjustments.lenient().field("include", "ignored")
+    if options.top_logprobs and LOGPROBS not in options.include:
+        adjustments.lenient().field("top_logprobs", "ignored")
 
 
 def read_text_format(value: object, path: str, adjustments: Adjustments) -> TextFormat:
     fields = present_fields(value, path)
+    check_bytes(fields, MAX_SCHEMA_BYTES, path)
     if "json_schema" in fields:  # the chat form
-        fields |= present_fields(fields["json_schema"], f"{path}.json_schema")
-    sent = convert(fields, TextFormat, path)
+        fields |= present_fields(fields.pop("json_schema"), f"{path}.json_schema")
+    sent = adjustments.read(fields, TextFormat, path)
     if sent.type == "text" or (sent.type == "json_object" and sent.schema is None):
         if sent.schema is not None:
             adjustments.field(f"{path}.schema", "ignored")
@@ -145,14 +176,9 @@ def read_text_format(value: object, path: str, adjustments: Adjustments) -> Text
     return TextFormat("json_schema", name, sent.description, sent.schema, sent.strict)
 
 
-def _known_fields(fields: Json, known: set[str], prefix: str, adjustments: Adjustments) -> Json:
-    kept = {}
-    for name, value in present_fields(fields, prefix).items():
-        if name in known:
-            kept[name] = value
-        else:
-            adjustments.field(prefix + name, "ignored")
-    return kept
+def _known_fields(fields: Json, known: set[str], path: str, adjustments: Adjustments) -> Json:
+    adjustments.ignore_unknown(fields, known, path)
+    return {name: value for name, value in fields.items() if name in known and value is not None}
 
 
 def _as_schema_violation(error: InvalidRequest) -> SchemaViolation:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from app.protocol.codec import Json, convert, encode
+from app.protocol.adjustments import Adjustments
+from app.protocol.codec import Json, encode
 from app.protocol.items import (
     Approval,
     ApprovalRequest,
@@ -75,8 +76,8 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else encode(value).decode()
 
 
-def _read_mcp_call(fields: Json, path: str) -> McpCall:
-    sent = convert(fields, _SentMcpCall, path)
+def _read_mcp_call(fields: Json, path: str, adjustments: Adjustments) -> McpCall:
+    sent = adjustments.read(fields, _SentMcpCall, path, also=("type", "function"))
     nested = sent.mcp or _NestedMcp("")
     name, arguments = sent.name or nested.name, sent.arguments or nested.arguments or {}
     error = sent.error if isinstance(sent.error, str) else sent.error.get("content") or sent.error.get("message") or ""
@@ -93,20 +94,20 @@ def _read_mcp_call(fields: Json, path: str) -> McpCall:
     )
 
 
-def _read_tool_output(fields: Json, path: str) -> FunctionOutput:
-    sent = convert(fields, _SentToolOutput, path)
+def _read_tool_output(fields: Json, path: str, adjustments: Adjustments) -> FunctionOutput:
+    sent = adjustments.read(fields, _SentToolOutput, path, also=("type",))
     return FunctionOutput(sent.tool_call_id, sent.output, id=sent.id)
 
 
-def _read_python_call(fields: Json, path: str) -> PythonCall:
-    sent = convert(fields, _SentPythonCall, path)
+def _read_python_call(fields: Json, path: str, adjustments: Adjustments) -> PythonCall:
+    sent = adjustments.read(fields, _SentPythonCall, path, also=("type", "container_id"))
     result: list[Part] = [Text(output.logs) for output in sent.outputs if output.logs]
     arguments = _as_text({"code": sent.code})
     return PythonCall(id=sent.id, function="python", arguments=arguments, result=result, failed=sent.status == "failed")
 
 
-def _read_search_call(fields: Json, path: str) -> SearchCall:
-    sent = convert(fields, _SentSearchCall, path)
+def _read_search_call(fields: Json, path: str, adjustments: Adjustments) -> SearchCall:
+    sent = adjustments.read(fields, _SentSearchCall, path, also=("type",))
     hits = [{name: str(hit.get(name) or "") for name in ("title", "url", "snippet")} for hit in sent.results]
     arguments = _as_text({"query": sent.action.get("query") or ""})
     failed = sent.status == "failed"
@@ -115,24 +116,24 @@ def _read_search_call(fields: Json, path: str) -> SearchCall:
     )
 
 
-def _read_approval_request(fields: Json, path: str) -> ApprovalRequest:
-    call = _read_mcp_call(fields, path)
+def _read_approval_request(fields: Json, path: str, adjustments: Adjustments) -> ApprovalRequest:
+    call = _read_mcp_call(fields, path, adjustments)
     return ApprovalRequest(
         id=call.id, name=call.name, server_label=call.server_label, function=call.function, arguments=call.arguments
     )
 
 
-def _read_approval(fields: Json, path: str) -> Approval:
-    sent = convert(fields, _SentApproval, path)
+def _read_approval(fields: Json, path: str, adjustments: Adjustments) -> Approval:
+    sent = adjustments.read(fields, _SentApproval, path, also=("type",))
     return Approval(sent.approval_request_id, sent.approve, sent.reason, id=sent.id)
 
 
-def _read_listing(fields: Json, path: str) -> ToolListing:
-    sent = convert(fields, _SentListing, path)
+def _read_listing(fields: Json, path: str, adjustments: Adjustments) -> ToolListing:
+    sent = adjustments.read(fields, _SentListing, path, also=("type",))
     return ToolListing(sent.server_label, sent.tools, id=sent.id)
 
 
-SERVER_ITEM_READERS: dict[str, Callable[[Json, str], Item]] = {
+SERVER_ITEM_READERS: dict[str, Callable[[Json, str, Adjustments], Item]] = {
     "mcp_call": _read_mcp_call,
     "tool_output": _read_tool_output,
     "mcp_list_tools": _read_listing,

@@ -6,7 +6,10 @@ from msgspec import Struct
 
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, invalid, present_fields
+from app.protocol.limits import KIB, check_bytes, check_count
 from app.protocol.tools import family_of, flattened
+
+MAX_ALLOWED_TOOLS = 256
 
 Mode = Literal["auto", "none", "required"]
 ToolChoice = Mode | Json
@@ -22,7 +25,7 @@ class Selector(Struct, omit_defaults=True):
     def selects(self, family: str, name: str, group: str | None) -> bool:
         if self.type == "namespace":
             return family in ("function", "custom") and group == self.name
-        return family_of(self.type) == family and self.name in (None, name) and self.server_label in (None, group)
+        return self.name in (None, name) and self.server_label in (None, group) and family_of(self.type) == family
 
 
 class _Allowed(Struct):
@@ -46,6 +49,8 @@ class Choice(NamedTuple):
 
 
 def read_tool_choice(value: object, has_tools: bool, param: str, adjustments: Adjustments) -> ToolChoice:
+    if isinstance(value, dict):
+        check_bytes(value, 256 * KIB, param)
     match value:
         case "auto":
             return "auto"
@@ -59,16 +64,18 @@ def read_tool_choice(value: object, has_tools: bool, param: str, adjustments: Ad
             adjustments.field(param, "ignored")
             return "auto"
         case {"type": "allowed_tools"}:
-            allowed = convert(present_fields(value, param), _Allowed, param)
-            tools = [_read_selector(tool, f"{param}.tools[{index}]") for index, tool in enumerate(allowed.tools)]
+            allowed = adjustments.read(value, _Allowed, param, also=("type",))
+            check_count(len(allowed.tools), MAX_ALLOWED_TOOLS, "allowed tools", param)
+            tools = [_read_selector(tool, f"{param}.tools[{n}]", adjustments) for n, tool in enumerate(allowed.tools)]
             return {"type": "allowed_tools", "mode": allowed.mode, "tools": tools}
         case dict():
-            return _read_selector(value, param)
+            return _read_selector(value, param, adjustments)
     raise invalid(param, "expected `auto`, `none`, `required` or a tool")
 
 
-def _read_selector(value: object, path: str) -> Json:
-    selector = convert({"type": "function"} | flattened(present_fields(value, path), path), Selector, path)
+def _read_selector(value: object, path: str, adjustments: Adjustments) -> Json:
+    fields = flattened(present_fields(value, path), path, adjustments)
+    selector = adjustments.read({"type": "function"} | fields, Selector, path)
     if selector.type in ("function", "custom") and selector.name is None:
         raise invalid(f"{path}.name", "this field is required")
     members = {"type": selector.type, "name": selector.name, "server_label": selector.server_label}

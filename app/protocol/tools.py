@@ -7,12 +7,17 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, structs
 
+from app.errors import InvalidRequest
 from app.protocol import names
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, invalid, present_fields, unsupported
+from app.protocol.limits import KIB, MAX_NAME_BYTES, MAX_TOOLS_BYTES, check_bytes, check_count
 
 MAX_TOOLS = 1024
 MAX_MCP_SERVERS = 32
+MAX_DOMAINS = 100
+MAX_MCP_TOOL_BYTES = 64 * KIB
+MAX_GROUP_DESCRIPTION_BYTES = 8 * KIB  # a namespace's or a server's, which is repeated in each of its functions
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _HEADER_VALUE = re.compile(r"[ -~]*")
@@ -52,6 +57,8 @@ class Namespace(_Tool, tag="namespace"):
 
 
 class ToolFilter(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """An unknown field is refused here: a misspelt filter would match every tool, and let it run unasked."""
+
     tool_names: list[str] | None = None
     read_only: bool | None = None
 
@@ -138,7 +145,7 @@ def family_of(tool_type: object) -> str:
 
 
 def read_tools(values: list[Any], adjustments: Adjustments) -> tuple[list[Tool], dict[str, McpAccess]]:
-    _check_count(values, "tools")
+    _check_size(values, "tools")
     tools: list[Tool] = []
     access: dict[str, McpAccess] = {}
     for index, value in enumerate(values):
@@ -147,9 +154,9 @@ def read_tools(values: list[Any], adjustments: Adjustments) -> tuple[list[Tool],
         kind = fields.get("type", "function")
         match family_of(kind):
             case "function" | "custom":
-                tools.append(_read_client_tool(fields, path, adjustments))
+                _add_once(tools, _read_client_tool(fields, path, adjustments), adjustments)
             case "namespace":
-                tools.append(_read_namespace(fields, path, adjustments))
+                _add_once(tools, _read_namespace(fields, path, adjustments), adjustments)
             case "mcp":
                 tools.append(_read_mcp(fields, path, access, adjustments))
             case "python":
@@ -164,74 +171,96 @@ def read_tools(values: list[Any], adjustments: Adjustments) -> tuple[list[Tool],
 
 def read_functions(values: list[Any], param: str, adjustments: Adjustments) -> list[FunctionTool]:
     """The chat route's tools, which are functions only."""
-    _check_count(values, param)
+    _check_size(values, param)
     functions: dict[str, FunctionTool] = {}
     for index, value in enumerate(values):
         path = f"{param}[{index}]"
-        tool = _read_client_tool(present_fields(value, path), path, adjustments)
+        fields = present_fields(value, path)
+        if family_of(fields.get("type")) == "web_search":
+            adjustments.field("tools.web_search", "dropped")
+            continue
+        tool = _read_client_tool(fields, path, adjustments)
         if not isinstance(tool, FunctionTool):
             raise unsupported(f"{path}.type", "a custom tool on this route", "Use /responses.")
-        if functions.setdefault(tool.name, tool) is not tool:
-            raise invalid(f"{path}.name", f"{tool.name!r} is declared twice")
+        if (first := functions.setdefault(tool.name, tool)) is not tool:
+            if first != tool:
+                raise declared_twice(tool.name, path)
+            adjustments.lenient().field(param, "deduplicated")
     return list(functions.values())
 
 
-def flattened(fields: Json, path: str) -> Json:
+def declared_twice(name: str, path: str) -> InvalidRequest:
+    return invalid(f"{path}.name", f"two different tools are named {name!r}")
+
+
+def flattened(fields: Json, path: str, adjustments: Adjustments) -> Json:
     """A function's members may be nested, as on the chat route."""
-    return present_fields(fields["function"], f"{path}.function") if "function" in fields else fields
+    if "function" not in fields:
+        return fields
+    adjustments.ignore_unknown(fields, ("type", "function"), path)
+    return present_fields(fields["function"], f"{path}.function")
 
 
-def _check_count(values: list[Any], param: str) -> None:
-    if len(values) > MAX_TOOLS:
-        raise invalid(param, f"a request may declare at most {MAX_TOOLS:,} tools")
+def _add_once(tools: list[Any], tool: Tool, adjustments: Adjustments) -> None:
+    if tool in tools:
+        adjustments.lenient().field("tools", "deduplicated")
+    else:
+        tools.append(tool)
 
 
-def _report_unknown(fields: Json, known: set[str], adjustments: Adjustments, within: str = "tools") -> None:
-    for name in sorted(fields.keys() - known - {"type"}):
-        adjustments.field(f"{within}.{name}", "ignored")
+def _check_size(values: list[Any], param: str) -> None:
+    check_count(len(values), MAX_TOOLS, "tools", param)
+    groups = (value.get("tools") for value in values if isinstance(value, dict))
+    check_count(sum(len(group) if isinstance(group, list) else 1 for group in groups), MAX_TOOLS, "tools", param)
+    check_bytes(values, MAX_TOOLS_BYTES, param)
 
 
 def _read_client_tool(fields: Json, path: str, adjustments: Adjustments) -> FunctionTool | CustomTool:
     if (kind := fields.get("type", "function")) not in ("function", "custom"):
         raise unsupported(f"{path}.type", f"the tool type {kind!r} here", "Use a `function` tool.")
     if "function" in fields:
-        _report_unknown(fields, {"function"}, adjustments)
-        fields, path = flattened(fields, path), f"{path}.function"
+        fields, path = flattened(fields, path, adjustments), f"{path}.function"
     tool = convert(fields, CustomTool, path) if kind == "custom" else convert(fields, FunctionTool, path)
-    _report_unknown(fields, set(tool.__struct_fields__), adjustments)
+    adjustments.ignore_unknown(fields, ("type", *tool.__struct_fields__), path.partition("[")[0])
     if not names.is_valid(tool.name):
         raise invalid(f"{path}.name", "a name is 1 to 64 letters, digits, underscores or dashes")
     return tool
 
 
 def _read_namespace(fields: Json, path: str, adjustments: Adjustments) -> Namespace:
-    namespace = convert({"description": ""} | fields | {"tools": []}, Namespace, path)
+    namespace = adjustments.read({"description": ""} | fields | {"tools": []}, Namespace, path, also=("type",))
+    check_bytes(namespace.name, MAX_NAME_BYTES, f"{path}.name")
+    check_bytes(namespace.description, MAX_GROUP_DESCRIPTION_BYTES, f"{path}.description")
     members = convert(fields.get("tools"), list[Any], f"{path}.tools")
-    _check_count(members, f"{path}.tools")
     for index, value in enumerate(members):
         at = f"{path}.tools[{index}]"
-        namespace.tools.append(_read_client_tool(present_fields(value, at), at, adjustments))
+        _add_once(namespace.tools, _read_client_tool(present_fields(value, at), at, adjustments), adjustments)
     return namespace
 
 
 def _read_python(fields: Json, path: str, adjustments: Adjustments) -> PythonTool:
-    if isinstance(container := fields.get("container"), dict) and container.get("file_ids"):
-        raise unsupported(f"{path}.container", "a container with files", "Put the data in the prompt.")
-    _report_unknown(fields, {"container"}, adjustments)
+    if isinstance(container := fields.get("container"), dict):
+        if container.get("file_ids"):
+            raise unsupported(f"{path}.container", "a container with files", "Put the data in the prompt.")
+        adjustments.ignore_unknown(container, ("type", "file_ids"), f"{path}.container")
+    adjustments.ignore_unknown(fields, ("type", "container"), path)
     return PythonTool(fields["type"])
 
 
 def _read_search(fields: Json, path: str, adjustments: Adjustments) -> SearchTool:
-    filters = present_fields(fields.get("filters", {}), f"{path}.filters")
-    _report_unknown(fields, {"filters"}, adjustments)
-    _report_unknown(filters, {"allowed_domains"}, adjustments, within="tools.filters")
-    return SearchTool(fields["type"], convert(filters, _SearchFilters, f"{path}.filters").allowed_domains or [])
+    adjustments.ignore_unknown(fields, ("type", "filters"), path)
+    domains = adjustments.read(fields.get("filters", {}), _SearchFilters, f"{path}.filters").allowed_domains or []
+    check_count(len(domains), MAX_DOMAINS, "domains", f"{path}.filters")
+    check_bytes(domains, 32 * KIB, f"{path}.filters")
+    return SearchTool(fields["type"], domains)
 
 
 def _read_mcp(fields: Json, path: str, access: dict[str, McpAccess], adjustments: Adjustments) -> McpTool:
     if len(access) == MAX_MCP_SERVERS:
         raise invalid("tools", f"a request may declare at most {MAX_MCP_SERVERS} MCP servers")
-    _report_unknown(fields, {*McpTool.__struct_fields__, *_McpSecrets.__struct_fields__}, adjustments)
+    check_bytes(fields, MAX_MCP_TOOL_BYTES, path)
+    check_bytes(fields.get("server_description"), MAX_GROUP_DESCRIPTION_BYTES, f"{path}.server_description")
+    adjustments.ignore_unknown(fields, ("type", *McpTool.__struct_fields__, *_McpSecrets.__struct_fields__), path)
     secrets = convert(fields, _McpSecrets, path)
     origin, host = _origin_and_host(secrets.server_url, f"{path}.server_url")
     # Only a Fireworks client leaves the label out or says `sse`, and it expects Fireworks' items.

@@ -10,11 +10,22 @@ from app.protocol import names
 from app.protocol.codec import Json, invalid
 from app.protocol.items import AnyCall, FunctionCall, HostedCall, McpCall, PythonCall, SearchCall, ToolListing
 from app.protocol.request import ResponseRequest
-from app.protocol.tools import CustomTool, FunctionTool, McpAccess, McpTool, Namespace, PythonTool, SearchTool, Tool
+from app.protocol.tools import (
+    MAX_TOOLS,
+    CustomTool,
+    FunctionTool,
+    McpAccess,
+    McpTool,
+    Namespace,
+    PythonTool,
+    SearchTool,
+    Tool,
+    declared_twice,
+)
 from app.tools.function import Run, ServerFunction
 from app.tools.tool_services import ToolServices
 
-_ONE_TEXT: Json = {
+_TEXT_INPUT_SCHEMA: Json = {
     "type": "object",
     "properties": {"input": {"type": "string", "description": "The tool's whole input, as raw text."}},
     "required": ["input"],
@@ -25,7 +36,7 @@ _ONE_TEXT: Json = {
 class DeclaredTool:
     definition: FunctionTool
     blank: AnyCall
-    """What a call of it is to the client, before it has arguments."""
+    """The item that the client sees for a call of this tool, with no arguments yet. Each call gets a copy."""
     family: str
     name: str
     group: str | None = None
@@ -45,8 +56,8 @@ class DeclaredTools:
         for tool, param in declared:  # first, so that the client's functions keep their names
             for member in tool.tools if isinstance(tool, Namespace) else [tool]:
                 if isinstance(member, FunctionTool | CustomTool):
-                    self._offer_client_tool(member, tool if isinstance(tool, Namespace) else None, param)
-        self._offer_built_ins(declared)
+                    self._add_client_tool(member, tool if isinstance(tool, Namespace) else None, param)
+        self._add_built_ins(declared)
 
     async def gather(self, request: ResponseRequest) -> None:
         self.gather_local(tools := request.options.tools)
@@ -60,47 +71,49 @@ class DeclaredTools:
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
             for (tool, _), functions in zip(servers, connecting, strict=True):
-                self._offer_server(tool, functions.result())
+                self._add_mcp_server(tool, functions.result())
 
-    def _offer_client_tool(self, tool: FunctionTool | CustomTool, namespace: Namespace | None, param: str) -> None:
+    def _add_client_tool(self, tool: FunctionTool | CustomTool, namespace: Namespace | None, param: str) -> None:
         is_custom = isinstance(tool, CustomTool)
         definition = _as_function(tool) if isinstance(tool, CustomTool) else tool
         blank = FunctionCall(name=tool.name, is_custom=is_custom)
-        entry = DeclaredTool(definition, blank, "custom" if is_custom else "function", tool.name)
+        declared = DeclaredTool(definition, blank, "custom" if is_custom else "function", tool.name)
         if namespace:
-            entry.group = blank.namespace = namespace.name
+            declared.group = blank.namespace = namespace.name
             blank.function = names.namespaced(namespace.name, tool.name)
             description = _joined(namespace.description, definition.description)
-            entry.definition = structs.replace(definition, name=blank.function, description=description)
+            declared.definition = structs.replace(definition, name=blank.function, description=description)
         elif not is_custom and (run := self._services.hosted.find(self._project, tool.name)):
-            entry.run, entry.blank = run, HostedCall(function=tool.name)
-        if self.by_function.setdefault(entry.definition.name, entry) is not entry:
-            raise invalid(f"{param}.name", f"{entry.definition.name!r} is declared twice")
+            declared.run, declared.blank = run, HostedCall(function=tool.name)
+        if self.by_function.setdefault(declared.definition.name, declared) is not declared:
+            raise declared_twice(declared.definition.name, param)
 
-    def _offer_built_ins(self, declared: list[tuple[Tool, str]]) -> None:
+    def _add_built_ins(self, declared: list[tuple[Tool, str]]) -> None:
         """One of each: `python` beside `code_interpreter` is still one tool."""
         if any(isinstance(tool, PythonTool) for tool, _ in declared):
-            python = self._services.sandbox.function()
-            self._offer(python, python.name, PythonCall(), "python")
+            python = self._services.sandbox.function(self._project)
+            self._add_server_function(python, python.name, PythonCall(), "python")
         for tool, param in declared:
             if isinstance(tool, SearchTool):
                 search = self._services.search.function(tool.allowed_domains, param)
-                self._offer(search, search.name, SearchCall(), "web_search")
+                self._add_server_function(search, search.name, SearchCall(), "web_search")
                 break
 
     async def _connect(self, tool: McpTool, access: McpAccess, param: str) -> list[ServerFunction]:
         session = self._services.mcp.connect(self._project, tool, access, f"{param}.server_url")
         return await self._resources.enter_async_context(session)
 
-    def _offer_server(self, server: McpTool, functions: list[ServerFunction]) -> None:
+    def _add_mcp_server(self, server: McpTool, functions: list[ServerFunction]) -> None:
         label, listed = server.server_label, []
         for function in functions:
             if not server.allows(function.name, function.read_only):
                 continue
+            if len(self.by_function) >= MAX_TOOLS:
+                raise invalid("tools", f"with those of MCP servers there are over {MAX_TOOLS:,}; use `allowed_tools`")
             blank = McpCall(name=function.name, server_label=label, fireworks_form=server.fireworks_form)
-            entry = self._offer(function, names.namespaced(label, function.name), blank, "mcp")
-            entry.definition.description = _joined(server.server_description, function.description)
-            entry.group, entry.needs_approval = label, server.needs_approval(function.name, function.read_only)
+            declared = self._add_server_function(function, names.namespaced(label, function.name), blank, "mcp")
+            declared.definition.description = _joined(server.server_description, function.description)
+            declared.group, declared.needs_approval = label, server.needs_approval(function.name, function.read_only)
             listed.append(
                 {
                     "name": function.name,
@@ -109,22 +122,23 @@ class DeclaredTools:
                     "annotations": {"read_only": function.read_only},
                 }
             )
-        self.listings.append(ToolListing(label, listed, hidden=server.fireworks_form))  # an audit needs it even so
+        # Fireworks showed no listing. A hidden one is still stored, so that an audit can rebuild the call.
+        self.listings.append(ToolListing(label, listed, hidden=server.fireworks_form))
 
-    def _offer(self, function: ServerFunction, name: str, blank: AnyCall, family: str) -> DeclaredTool:
+    def _add_server_function(self, function: ServerFunction, name: str, blank: AnyCall, family: str) -> DeclaredTool:
         while name in self.by_function:
             name = names.distinguished(name)
         blank.function = name
         definition = FunctionTool(name, function.description, function.parameters)
-        self.by_function[name] = entry = DeclaredTool(definition, blank, family, function.name, run=function.run)
-        return entry
+        self.by_function[name] = declared = DeclaredTool(definition, blank, family, function.name, run=function.run)
+        return declared
 
 
 def _as_function(tool: CustomTool) -> FunctionTool:
     grammar = None
     if tool.format and tool.format.get("definition"):
         grammar = f"`input` must match this {tool.format.get('syntax', '')} grammar:\n{tool.format['definition']}"
-    return FunctionTool(tool.name, _joined(tool.description, grammar), _ONE_TEXT)
+    return FunctionTool(tool.name, _joined(tool.description, grammar), _TEXT_INPUT_SCHEMA)
 
 
 def _joined(*paragraphs: str | None) -> str | None:

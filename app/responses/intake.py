@@ -2,15 +2,32 @@
 
 from typing import NamedTuple
 
+import msgspec
+
 from app.errors import NotFound
+from app.fitting.repair import newest_turn, require_readable
+from app.protocol.adjustments import Adjustments
+from app.protocol.call_ids import CallIds
 from app.protocol.codec import invalid
 from app.protocol.ids import ItemIds
-from app.protocol.items import Approval, ApprovalRequest, Item, McpCall, Message, Reference
-from app.protocol.request import Options
+from app.protocol.items import (
+    Approval,
+    ApprovalRequest,
+    FunctionCall,
+    FunctionOutput,
+    Item,
+    McpCall,
+    Message,
+    Reference,
+)
+from app.protocol.request import Options, ResponseRequest
 from app.protocol.response import Chain
+from app.protocol.tool_choice import Choice
+from app.protocol.tools import SearchTool, Tool, family_of
 from app.responses.overlap import new_items
 from app.store.store import Store
 from app.tools.tool_services import ToolServices
+from app.upstream.catalog import Model
 
 
 class NewInput(NamedTuple):
@@ -22,19 +39,53 @@ class NewInput(NamedTuple):
         return [Reference(id=item.id) if item.id in self.referenced_ids else item for item in linked]
 
 
+async def fit_request(
+    request: ResponseRequest, model: Model, project: str, services: ToolServices, adjustments: Adjustments
+) -> None:
+    """Refuses new media that the model cannot read, reads files, and leaves out a tool that this gateway lacks."""
+    if request.options.tools and not services.can_search:
+        _leave_out_search(request.options, adjustments)
+    for index in newest_turn(request.input):
+        if type(item := request.input[index]) is Message:
+            require_readable(item.parts, model, f"input[{index}].content")
+    await services.inline_media(request.input, "input", project, model, adjustments)
+
+
+def _leave_out_search(options: Options, adjustments: Adjustments) -> None:
+    """Codex declares web search on every call. A call that forces a search keeps the tool, and is refused for it."""
+    others: list[Tool] = [tool for tool in options.tools if not isinstance(tool, SearchTool)]
+    choice = Choice.of(options.tool_choice)
+    allowed = [selector for selector in choice.among or () if family_of(selector.type) != "web_search"]
+    has_alternative = bool(others if choice.among is None else allowed)
+    if len(others) == len(options.tools) or (choice.mode == "required" and not has_alternative):
+        return
+    adjustments.field("tools.web_search", "dropped")
+    options.tools = others
+    if isinstance(options.tool_choice, dict) and choice.lasting:
+        options.tool_choice["tools"] = msgspec.to_builtins(allowed)
+
+
 async def take_in(
     sent: list[Item], param: str, chain: Chain, ids: ItemIds, project: str, store: Store, services: ToolServices
 ) -> NewInput:
-    await services.inline_images(sent, param)
+    await services.inline_media(sent, param, project, None, Adjustments())
     items = new_items(sent, chain, ids)
     if not (wanted := [item.id for item in sent if type(item) is Reference]):
-        return NewInput(items)
+        return NewInput(_with_call_ids(items, chain))
     if len(set(wanted)) < len(wanted):
         raise invalid(param, "an item is referred to twice")
     resolved, missing = await store.resolve(project, items)
     if missing:
         raise NotFound(f"Item {missing[0]!r} not found.", param=param, code="item_not_found")
-    return NewInput(resolved, frozenset(wanted))
+    return NewInput(_with_call_ids(resolved, chain), frozenset(wanted))
+
+
+def _with_call_ids(items: list[Item], chain: Chain) -> list[Item]:
+    if any(isinstance(item, FunctionCall | FunctionOutput) and not item.call_id for item in items):
+        call_ids = CallIds()
+        for item in chain.items() + items:
+            call_ids.follow(item)
+    return items
 
 
 async def approved_calls(

@@ -4,9 +4,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from app.protocol.codec import Json, invalid
+from app.protocol.codec import Json, encode, invalid
 from app.protocol.items import Item, shown
 from app.protocol.response import list_page
+
+MAX_PAGE_BYTES = 8 * 2**20
 
 
 class Page(Struct):
@@ -26,8 +28,14 @@ class ItemsPage(Page):
             start = next((place for place, view in enumerate(views, 1) if view.id == self.after), 0)
             if not start:
                 raise invalid("after", "no such item is in this list")
-        end = start + self.limit
-        return list_page([view.wire() for view in views[start:end]], has_more=len(views) > end)
+        entries: list[Json] = []
+        size = 0
+        for view in views[start : start + self.limit]:
+            entry = view.wire()
+            if (size := size + len(encode(entry))) > MAX_PAGE_BYTES and entries:
+                break
+            entries.append(entry)
+        return list_page(entries, has_more=len(views) > start + len(entries))
 
 
 class ResponsesPage(Page):

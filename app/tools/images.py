@@ -1,14 +1,16 @@
-"""Images given by URL, which Sarvam refuses, are fetched here and inlined."""
+"""Images and files given by URL, which Sarvam refuses, are fetched here and inlined."""
 
 import asyncio
 import re
 from base64 import b64encode
 from collections import Counter
+from collections.abc import Sequence
 from urllib.parse import urljoin
 
 import aiohttp
 
 from app.errors import InvalidRequest
+from app.protocol.content import File
 from app.protocol.items import Image
 from app.tools.egress import Egress
 from app.tools.pool import NETWORK_ERRORS, REDIRECTS, Pool, plain_reason
@@ -28,10 +30,14 @@ _SIGNATURE = re.compile(
 )
 
 
-def as_data_url(content: bytes) -> str | None:
+def image_type(content: bytes) -> str | None:
     """None if it is not an image. The bytes decide, since servers often declare the wrong type."""
     signature = _SIGNATURE.match(content)
-    return f"data:image/{signature.lastgroup};base64,{b64encode(content).decode()}" if signature else None
+    return signature.lastgroup if signature else None
+
+
+def as_data_url(content: bytes) -> str | None:
+    return f"data:image/{kind};base64,{b64encode(content).decode()}" if (kind := image_type(content)) else None
 
 
 class Images:
@@ -42,12 +48,13 @@ class Images:
     async def aclose(self) -> None:
         await self._pool.aclose()
 
-    async def inline(self, images: list[Image], param: str) -> None:
-        """Give each image a data URL in place of its link."""
+    async def inline(self, images: Sequence[Image | File], param: str) -> None:
+        """Give each image or file a data URL in place of its link."""
         if len(images) > MAX_IMAGES:
             raise InvalidRequest(f"A request may link to at most {MAX_IMAGES} images.", param=param)
         batch = _Batch(self._egress, self._pool, Counter(image.url for image in images))
-        fetches = {url: asyncio.create_task(batch.fetch(url, param)) for url in batch.uses}
+        must_be_images = {image.url for image in images if isinstance(image, Image)}
+        fetches = {url: asyncio.create_task(batch.fetch(url, param, url in must_be_images)) for url in batch.uses}
         try:
             await asyncio.gather(*fetches.values())
         finally:
@@ -72,17 +79,22 @@ class _Batch:
         self._slots = asyncio.Semaphore(FETCHES_AT_ONCE)
         self._deadline = asyncio.get_running_loop().time() + DEADLINE_SECONDS
 
-    async def fetch(self, url: str, param: str) -> str:
+    async def fetch(self, url: str, param: str, must_be_image: bool) -> str:
         try:
             async with asyncio.timeout_at(self._deadline), self._slots, await self._follow(url, param) as response:
-                if data_url := as_data_url(await self._read(response, self.uses[url])):
-                    return data_url
+                content = await self._read(response, self.uses[url])
+            if not must_be_image:
+                return f"data:;base64,{b64encode(content).decode()}"
+            if data_url := as_data_url(content):
+                return data_url
             reason = "it is not a PNG, JPEG, GIF, WebP, BMP or TIFF image"
         except _Unusable as unusable:
             reason = str(unusable)
         except NETWORK_ERRORS as error:
             reason = plain_reason(error)
-        raise InvalidRequest(f"An image in `{param}` could not be fetched: {reason}.", param=param)
+        raise InvalidRequest(
+            f"{'An image' if must_be_image else 'A file'} in `{param}` could not be fetched: {reason}.", param=param
+        )
 
     async def _follow(self, url: str, param: str) -> aiohttp.ClientResponse:
         for _ in range(MAX_REDIRECTS + 1):

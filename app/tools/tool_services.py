@@ -3,16 +3,22 @@
 from contextlib import aclosing
 
 from app.config import Config
-from app.protocol.content import is_link
+from app.fitting.repair import newest_turn
+from app.protocol.adjustments import Adjustments
+from app.protocol.content import File, is_link
 from app.protocol.items import FunctionOutput, Image, Item, Message, Part
+from app.protocol.limits import MAX_FILES, ContentSize, check_count
 from app.settings import Settings
 from app.tools.egress import Egress
+from app.tools.files.reader import FileReader
 from app.tools.hosted import HostedFunctions
 from app.tools.images import Images
 from app.tools.mcp import McpServers
 from app.tools.pool import new_session
 from app.tools.python import Sandbox
 from app.tools.search import WebSearch
+from app.tools.subprocesses import Subprocesses
+from app.upstream.catalog import Model
 
 
 class ToolServices:
@@ -22,17 +28,43 @@ class ToolServices:
         self.mcp, self.images, self.sandbox = McpServers(egress), Images(egress), Sandbox()
         self.search = WebSearch(config.web_search, self._http)
         self.hosted = HostedFunctions(config.functions, self._http)
+        self.can_search = config.web_search is not None
+        self.subprocesses = Subprocesses()
+        self._files = FileReader(self.subprocesses)
         self.timeout, self.max_rounds = settings.tool_timeout, settings.max_tool_rounds
 
     async def aclose(self) -> None:
         async with self._http, aclosing(self.images), self.sandbox:
+            self.subprocesses.close()
             self.mcp.close()
 
     async def inline_images(self, items: list[Item], param: str) -> None:
-        """Sarvam refuses links. The bytes replace them in the items, so a stored chain outlives the link."""
-        links = [part for item in items for part in _parts_of(item) if type(part) is Image and is_link(part.url)]
-        if links:
+        await self.inline_media(items, param, "", None, Adjustments())
+
+    async def inline_media(
+        self, items: list[Item], param: str, project: str, model: Model | None, adjustments: Adjustments
+    ) -> None:
+        """Sarvam takes no links or files. What they hold replaces them in the items, so a chain outlives a link."""
+        media = [part for item in items for part in _parts_of(item) if isinstance(part, Image | File)]
+        file_count = sum(type(part) is File for part in media)
+        check_count(file_count, MAX_FILES, "files", param)
+        if links := [part for part in media if is_link(part.url)]:
             await self.images.inline(links, param)
+        if file_count:
+            await self._read_files(items, param, project, model, adjustments)
+
+    async def _read_files(
+        self, items: list[Item], param: str, project: str, model: Model | None, adjustments: Adjustments
+    ) -> None:
+        size, newest = ContentSize(param).add_items(items), newest_turn(items)
+        blind_model = model.id if model and "image" not in model.media else None
+        for index, item in enumerate(items):
+            parts, is_question = _parts_of(item), index in newest and type(item) is Message
+            for place in reversed(range(len(parts))):
+                if type(file := parts[place]) is File:
+                    content = await self._files.read(file, project, blind_model if is_question else None, adjustments)
+                    size.add_parts(content)
+                    parts[place : place + 1] = content
 
 
 def _parts_of(item: Item) -> list[Part]:

@@ -91,8 +91,8 @@ FIELDS = {
     "guided_choice": st.lists(text, min_size=1, max_size=3),
     **dict.fromkeys(["top_p", "min_p"], unit),
     **dict.fromkeys(["frequency_penalty", "presence_penalty"], penalty),
-    **dict.fromkeys(["stream", "perf_metrics_in_response", "parallel_tool_calls"], flag),
-    **dict.fromkeys(["prompt_cache_key", "user"], text),
+    **dict.fromkeys(["stream", "store", "perf_metrics_in_response", "parallel_tool_calls"], flag),
+    **dict.fromkeys(["prompt_cache_key", "user", "safety_identifier"], text),
 }
 SET_ASIDE = sorted({*DROPPED, *REFUSED, *nim.STRIPPED})
 

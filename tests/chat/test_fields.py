@@ -69,6 +69,40 @@ NEUTRAL = {"top_k": 0, "min_p": 0, "typical_p": 1, "echo": False, "logit_bias": 
         ({"top_logprobs": 3}, {}, "top_logprobs=dropped"),
         ({"min_p": 0.1}, {}, "min_p=dropped"),
         ({"repetition_penalty": 0}, {}, "repetition_penalty=dropped"),
+        ({"store": False}, {}, ""),
+        ({"safety_identifier": "asha"}, {"user": "asha"}, ""),
+        ({"prompt_cache_max_len": 0}, {}, "prompt_cache_max_len=ignored"),
+        ({"raw_output": True}, {}, "raw_output=dropped"),
+        ({"bad_words": ["x"]}, {}, "bad_words=dropped"),
+        ({"stop_token_ids": [2]}, {}, "stop_token_ids=dropped"),
+        ({"messages": [HI[0] | {"name": "asha"}]}, {}, "messages.name=ignored"),
+        (
+            {
+                "messages": [
+                    HI[0] | {"content": [{"type": "text", "text": "hi", "cache_control": {"type": "ephemeral"}}]}
+                ]
+            },
+            {},
+            "messages.content.cache_control=ignored",
+        ),
+        ({"max_tokens": 50, "max_completion_tokens": 50}, {"max_tokens": 50}, ""),
+        ({"thinking": {"type": "enabled"}, "reasoning_effort": "low"}, {"reasoning_effort": "low"}, ""),
+        ({"thinking": {"type": "disabled"}, "reasoning_effort": "low"}, NO_THINKING, "reasoning_effort=ignored"),
+        (
+            {"thinking": {"type": "enabled", "budget_tokens": 20_000}, "reasoning_effort": "low"},
+            {"reasoning_effort": "low"},
+            "thinking=ignored",
+        ),
+        ({"tools": TOOLS["tools"] * 2}, TOOLS, "tools=deduplicated"),
+        ({"tools": [*TOOLS["tools"], {"type": "web_search"}]}, TOOLS, "tools.web_search=dropped"),
+        ({"guided_json": "{oops", "response_format": {"type": "text"}}, {}, "guided_json=ignored"),
+        ({"chat_template_kwargs": 7, "reasoning_effort": "none"}, NO_THINKING, "chat_template_kwargs=ignored"),
+        ({"chat_template_kwargs": {"enable_thinking": True}}, {}, ""),
+        (
+            {"model": "gemma4", "chat_template_kwargs": {"enable_thinking": True}},
+            {"model": "gemma4", "max_tokens": 2048},
+            "chat_template_kwargs.enable_thinking=ignored",
+        ),
         ({"typical_p": 0.5}, {}, "typical_p=dropped"),
         ({"service_tier": "priority"}, {}, "service_tier=dropped"),
         ({"model": MODEL, "top_k": 40}, {"model": "glm5.3"}, "top_k=dropped"),
@@ -95,25 +129,24 @@ def user(*parts):
 @pytest.mark.parametrize(
     ("sent", "param"),
     [
-        ({"surprise": 1}, "surprise"),
         ({"messages": []}, "messages"),
-        ({"messages": [HI[0] | {"surprise": 1}]}, "messages[0].surprise"),
         ({"messages": [{"role": "user"}]}, "messages[0].content"),
-        ({"messages": [{"role": "tool", "content": "x"}]}, "messages[0].tool_call_id"),
+        ({"messages": [{"role": "tool", "content": "x"}]}, "messages"),
         ({"messages": [{"role": "tool", "content": "x", "tool_call_id": "c"}]}, "messages"),
         (user({"type": "text"}), "messages[0].content[0].text"),
         (user(PICTURE) | {"model": MODEL}, "messages[0].content[0]"),
-        ({"model": MODEL, "messages": [*user(PICTURE)["messages"], NOTED, *HI]}, "messages[0].content[0]"),
         (user({"type": "video_url", "video_url": {"url": "clip.mp4"}}), "messages[0].content[0].video_url.url"),
-        ({"max_tokens": 5, "max_completion_tokens": 5}, "max_completion_tokens"),
+        ({"max_tokens": 5, "max_completion_tokens": 6}, "max_completion_tokens"),
         ({"max_completion_tokens": 2**21, "context_length_exceeded_behavior": "error"}, "max_completion_tokens"),
-        ({"thinking": {"type": "enabled"}, "reasoning_effort": "low"}, "thinking"),
         ({"thinking": {"type": "enabled", "budget_tokens": 5}}, "thinking.budget_tokens"),
         ({"n": 129}, "n"),
         ({"logit_bias": {"42": -100}}, "logit_bias"),
         ({"echo": True}, "echo"),
-        ({"raw_output": True}, "raw_output"),
+        ({"return_token_ids": True}, "return_token_ids"),
+        ({"prompt_token_ids": [1]}, "prompt_token_ids"),
         ({"safe_tokenization": True}, "safe_tokenization"),
+        ({"model": MODEL, "messages": [*user(PICTURE)["messages"], NOTED]}, "messages[0].content[0]"),
+        ({"tools": [WEATHER, WEATHER | {"description": "Another"}]}, "tools[1].name"),
         ({"model": MODEL, "logprobs": True}, "logprobs"),
         ({"model": MODEL, "stop": list("abcde")}, "stop"),
         ({"function_call": {"name": "missing"}}, "function_call"),
@@ -284,7 +317,7 @@ def test_an_overflow_with_no_numbers_is_tried_a_bounded_number_of_times(chat, sa
     assert [call.body["max_tokens"] for call in sarvam.calls] == [100_000, 25_000, 6250, 1562, 390, 97]
 
 
-@pytest.mark.parametrize("path", ["/completions", "/messages", "/embeddings", "/rerank", "/accounts/acme/models"])
+@pytest.mark.parametrize("path", ["/rerank"])
 def test_routes_that_sarvam_lacks_say_so(http, path):
     reply = http.post(path, json={})
 

@@ -51,20 +51,20 @@ def kwargs(**members):
     ids=str,
 )
 def test_translation(sent, translated):
-    adjustments, before = Adjustments(), repr(sent)
+    before = repr(sent)
 
-    assert translate(sent, adjustments).fields == translated
-    assert (str(adjustments), repr(sent)) == ("", before)
+    assert translate(sent, Adjustments(strict=True)).fields == translated
+    assert repr(sent) == before
 
 
-def test_sixteen_extras_are_stripped_and_only_the_regex_is_reported():
+def test_sixteen_extras_are_stripped_and_reported():
     extras = """guided_regex guided_decoding_backend stop_token_ids include_stop_str_in_output skip_special_tokens
         spaces_between_special_tokens best_of use_beam_search add_generation_prompt continue_final_message
         add_special_tokens detokenize allowed_token_ids bad_words include_reasoning nvext"""
     adjustments = Adjustments()
 
     assert translate(dict.fromkeys(extras.split(), "x") | ORDINARY, adjustments).fields == ORDINARY
-    assert (len(STRIPPED), str(adjustments)) == (16, "guided_regex=dropped")
+    assert (len(STRIPPED), str(adjustments)) == (16, ", ".join(f"{name}=dropped" for name in sorted(STRIPPED)))
 
 
 @pytest.mark.parametrize(

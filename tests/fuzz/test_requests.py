@@ -99,7 +99,8 @@ def stored_and_shown(body):
     Choice.of(request.options.tool_choice)
     options = msgspec.json.decode(encode(request.options), type=Options)
     items = msgspec.json.decode(encode(request.input), type=list[Item])
-    assert encode([options, items]) == encode([request.options, request.input])
+    assert encode(options) == encode(request.options)
+    assert encode([item.wire() for item in items]) == encode([item.wire() for item in request.input])
     return json.loads(encode([Response("resp_", 0, options).wire(), [view.wire() for view in shown(items)]]))
 
 

@@ -39,7 +39,7 @@ def test_every_field_is_echoed_and_only_sarvams_own_are_sent(http, sarvam):
         "safety_identifier": "s",
         "prompt_cache_key": "k",
         "background": False,
-        "top_logprobs": 2,
+        "top_logprobs": 0,
     }
     extras = {"reasoning": {"effort": "low", "summary": "auto"}, "include": ["reasoning.encrypted_content"]}
     reply = http.post("/responses", json=HELLO | sent_on | kept_here | extras)
@@ -74,6 +74,9 @@ def test_a_response_has_fireworks_keys_in_fireworks_order(http):
         ({"truncation": "sideways"}, "truncation=disabled", {}),
         ({"tool_choice": "sideways"}, "tool_choice=ignored", {}),
         ({"tools": [WEATHER | {"input_schema": {}}]}, "tools.input_schema=ignored", {"tools": [WEATHER]}),
+        ({"tools": [WEATHER, WEATHER]}, "tools=deduplicated", {"tools": [WEATHER]}),
+        ({"top_logprobs": 2}, "top_logprobs=ignored", {}),
+        ({"include": ["file_search_call.results"]}, "include=ignored", {}),
         ({"top_p": 0}, "top_p=0.000001", {"top_p": 0.000001}),
         ({"reasoning": {"effort": "medium"}}, "reasoning.effort=high", {"reasoning": {"effort": "high"}}),
         (
@@ -122,7 +125,11 @@ def test_nulls_are_absent_fields_and_sparse_items_are_filled(http, sarvam):
     ]
     reply = http.post("/responses", json=HELLO | nulls | {"input": history})
 
-    assert (reply.status_code, adjusted(reply), reply.json()["store"]) == (200, [""], True)
+    assert (reply.status_code, adjusted(reply), reply.json()["store"]) == (
+        200,
+        ["input.encrypted_content=ignored"],
+        True,
+    )
     assert heard(sarvam) == ["user: hi", "assistant: Hello", "assistant: Hello", "reasoning: Hm.", "user: and?"]
 
 
@@ -176,7 +183,7 @@ REFUSED = [
     ({"input": [{"role": "user"}]}, 400, "input[0].content"),
     ({"input": [{"type": ["message"]}]}, 400, "input[0].type"),
     ({"input": [{"type": "compaction", "id": "c"}]}, 400, "input[0].type"),
-    ({"input": [{"type": "function_call_output", "output": "x"}]}, 400, "input[0].call_id"),
+    ({"input": [{"type": "function_call_output", "output": "x"}]}, 400, "input"),
     ({"input": [{"type": "function_call_output", "call_id": "c", "content": "x"}]}, 400, "input[0].output"),
     ({"input": [{"role": "user", "content": "x"}] * 50_001}, 400, "input"),
     ({"input": user({"type": "input_text", "text": 5})}, 400, "input[0].content[0].text"),
@@ -191,7 +198,7 @@ REFUSED = [
     ({"reasoning": {"effort": -1}}, 400, "reasoning.effort"),
     ({"text": {"format": {"type": "json_schema", "name": "x"}}}, 400, "text.format.schema"),
     ({"text": {"format": {"type": "grammar"}}}, 400, "text.format.type"),
-    ({"tools": [WEATHER, WEATHER]}, 400, "tools[1].name"),
+    ({"tools": [WEATHER, WEATHER | {"description": "Another"}]}, 400, "tools[1].name"),
     ({"tools": [WEATHER | {"name": "two words"}]}, 400, "tools[0].name"),
     ({"tools": [{"type": "file_search"}]}, 400, "tools[0].type"),
     ({"tool_choice": "required"}, 400, "tool_choice"),

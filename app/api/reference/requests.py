@@ -5,12 +5,13 @@ from typing import Any
 from app.api.reference.notation import array, either, noted, ref, schema, sent, word
 from app.chat import messages, nim
 from app.chat.request import DROPPED, REFUSED, ChatRequest
-from app.protocol import content, names, server_tool_items, tool_choice, tools
+from app.protocol import content, limits, names, server_tool_items, tool_choice, tools
 from app.protocol import input as items
 from app.protocol.codec import Json
 from app.protocol.request import Options, ReasoningOptions, TextFormat
 
-_ITEMS = array(ref("InputItem"), maxItems=items.MAX_INPUT_ITEMS)
+_UNKNOWN_FIELDS = "An unknown field is ignored, and named in `x-smriti-adjusted`."
+_ITEMS = array(ref("InputItem"), maxItems=limits.MAX_INPUT_ITEMS)
 _PARTS = either(str, array(ref("InputPart")))
 _TOOL_NAME = {"type": "string", "pattern": f"^[A-Za-z0-9_-]{{1,{names.MAX_LENGTH}}}$"}
 _FUNCTIONS = array(ref("FunctionTool"), maxItems=tools.MAX_TOOLS)
@@ -39,10 +40,10 @@ def _responses() -> Json:
         text=sent(None, format=sent(TextFormat, json_schema=Json)),
     )
     return {
-        "ResponseRequest": noted(request, "An unknown field is ignored, and named in `x-smriti-adjusted`."),
+        "ResponseRequest": noted(request, _UNKNOWN_FIELDS),
         "InputItem": either(
             sent(items._SentMessage, type=word("message"), content=_PARTS),
-            _kind("reasoning", items._SentReasoning),
+            _kind("reasoning", items._SentReasoning, content=array(items._SentText), summary=array(items._SentText)),
             _kind("function_call custom_tool_call", items._SentCall),
             _kind("function_call_output custom_tool_call_output", items._SentOutput, output=_PARTS),
             sent(None, "id", type=word("item_reference"), id=str),
@@ -59,10 +60,11 @@ def _responses() -> Json:
             _kind(
                 "input_image image_url",
                 content._SentImage,
-                image_url=noted(either(str, messages._ImageLink), "A `data:image/` URL, or a link to fetch."),
+                image_url=noted(either(str, sent(None, "url", url=str)), "A `data:` URL, or a link to fetch."),
             ),
             _kind("input_audio", None, "input_audio", input_audio=content._SentAudio),
-            noted(_kind("input_file", content._SentFile), "UTF-8 text, in base64."),
+            noted(_kind("input_file", content._SentFile), "A PDF, an image or UTF-8 text, in base64 or by link."),
+            _kind("file", None, "file", file=sent(content._SentFile)),
         ),
     }
 
@@ -103,14 +105,21 @@ def _chat() -> Json:
     }
     request = sent(
         ChatRequest,
-        messages=array(ref("ChatMessage"), minItems=1, maxItems=items.MAX_INPUT_ITEMS),
+        messages=array(ref("ChatMessage"), minItems=1, maxItems=limits.MAX_INPUT_ITEMS),
         tools=_FUNCTIONS,
         functions=_FUNCTIONS,
         **others,
     )
+    function = sent(messages._Function)
+    video = _kind("video_url", None, "video_url", video_url=sent(None, "url", url=str))
     return {
-        "ChatRequest": noted(request, "An unknown field is refused."),
-        "ChatMessage": sent(messages._SentMessage, content=either(str, array(sent(messages._SentPart)))),
+        "ChatRequest": noted(request, _UNKNOWN_FIELDS),
+        "ChatMessage": sent(
+            messages._SentMessage,
+            content=either(str, array(either(ref("InputPart"), video))),
+            tool_calls=array(sent(None, "function", id=str, function=function)),
+            function_call=function,
+        ),
     }
 
 
