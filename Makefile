@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# The packages of Codex CLI, and those that each program in tests/clients/programs needs.
+# The packages of Claude Code and Codex CLI, and those that each program in tests/clients/programs needs.
 client.ai-sdk := @ai-sdk/fireworks@3.0.84 ai@7.0.157 zod@4.6.7
 client.ai-sdk-openai := @ai-sdk/openai@4.0.145 ai@7.0.157 zod@4.6.7
+client.claude-code := @anthropic-ai/claude-code@2.1.358
 client.codex := @openai/codex@0.177.4
 client.fireworks-0.19 := fireworks-ai==0.19.20
 client.langchain-openai := langchain-openai==1.8.11
@@ -11,8 +12,11 @@ client.litellm := litellm==1.115.1
 client.openai-agents := openai-agents==0.30.0
 client.pydantic-ai := 'pydantic-ai-slim[openai]==2.85.0'
 
+# Older releases that `make test` runs beside the pinned ones.
+OLDER := anthropic==0.75.0 distro sniffio
+
 PROGRAMS := tests/clients/programs
-CLIENTS := codex $(basename $(notdir $(wildcard $(PROGRAMS)/*.py $(PROGRAMS)/*.mjs)))
+CLIENTS := claude-code codex $(basename $(notdir $(wildcard $(PROGRAMS)/*.py $(PROGRAMS)/*.mjs)))
 
 .PHONY: serve demo test test-clients test-faults test-packaging test-schema lint format bench pins
 
@@ -62,6 +66,7 @@ $(BIN)/pip:
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --upgrade --no-deps --target .venv/older $(OLDER)
 	touch $@ .venv/.runtime
 
 .venv-schemathesis/.ready: Makefile

@@ -24,6 +24,7 @@ _REFUSALS: dict[Permission, str] = {
     "audit": "This key can only make calls. Use one with the role `audit` or `admin`.",
     "metrics": "This needs an admin key, or the Sarvam key.",
 }
+_KEY_HEADERS = ("x-fireworks-api-key", "x-api-key")
 _SARVAM_KEY_HOLDER = Caller(project="default", key_id="sarvam", role="sarvam")
 
 
@@ -33,14 +34,19 @@ class Authenticator:
         self._sarvam_digest = digest_of(sarvam_key)
         self._recent: TTLCache[bytes, Caller] = TTLCache(10_000, TRUSTED_SECONDS)
 
-    async def by_key(self, key: str, permission: Permission) -> Caller:
-        digest = digest_of(key)
-        if hmac.compare_digest(digest, self._sarvam_digest):
-            return _SARVAM_KEY_HOLDER
-        caller = self._recent.get(digest) if permission == "call" else None
-        if caller is None and (caller := await self._keys.caller_of(digest)):
-            self._recent[digest] = caller
+    async def by_headers(self, headers: Mapping[str, str], permission: Permission) -> Caller:
+        """Any header that holds a valid key will do: Claude Code may send its own login beside ours."""
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        sent = (bearer if scheme.lower() == "bearer" else "", *(headers.get(name, "") for name in _KEY_HEADERS))
+        if not (keys := list(filter(None, map(str.strip, sent)))):
+            raise _unauthorized("No API key was sent. Send one as `Authorization: Bearer KEY`.")
+        for key in keys:
+            if caller := await self._caller_of(key, permission):
+                break
         return _permitted(caller, permission)
+
+    async def by_key(self, key: str, permission: Permission) -> Caller:
+        return _permitted(await self._caller_of(key, permission), permission)
 
     async def by_key_id(self, key_id: str, permission: Permission) -> Caller:
         """For a session that was opened with that key. Raises Unauthorized once the key is revoked."""
@@ -48,12 +54,14 @@ class Authenticator:
             return _SARVAM_KEY_HOLDER
         return _permitted(await self._keys.caller_with_id(key_id), permission)
 
-
-def key_in(headers: Mapping[str, str]) -> str:
-    scheme, _, key = headers.get("authorization", "").partition(" ")
-    if key := (key if scheme.lower() == "bearer" else headers.get("x-fireworks-api-key", "")).strip():
-        return key
-    raise _unauthorized("No API key was sent. Send one as `Authorization: Bearer KEY`.")
+    async def _caller_of(self, key: str, permission: Permission) -> Caller | None:
+        digest = digest_of(key)
+        if hmac.compare_digest(digest, self._sarvam_digest):
+            return _SARVAM_KEY_HOLDER
+        caller = self._recent.get(digest) if permission == "call" else None
+        if caller is None and (caller := await self._keys.caller_of(digest)):
+            self._recent[digest] = caller
+        return caller
 
 
 def _permitted(caller: Caller | None, permission: Permission) -> Caller:

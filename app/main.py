@@ -16,10 +16,10 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from app.api.admission import Admission
-from app.api.middleware import RequestMiddleware, raise_as_api_error
+from app.api.middleware import InferenceCors, RequestMiddleware, raise_as_api_error
 from app.api.reference.document import ERRORS, operation_id
 from app.api.replies import FAREWELL_SECONDS
-from app.api.routers import audit, chat, conversations, models, operations, responses, unsupported
+from app.api.routers import audit, chat, conversations, messages, models, operations, responses, unsupported
 from app.console import routes as console
 from app.services import open_services
 from app.settings import Settings
@@ -50,10 +50,13 @@ def create_app(settings: Settings | None = None, transport: httpx.AsyncBaseTrans
         generate_unique_id_function=operation_id,
     )
     app.state.admission = Admission(settings.max_calls, settings.requests_per_minute)
-    app.add_middleware(RequestMiddleware, error_replies={console.ROOT: console.error_page})
+    error_replies = {console.ROOT: console.error_page, "/v1/messages": messages.error_reply}
+    app.add_middleware(RequestMiddleware, error_replies=error_replies)
+    if origins := [origin.strip().rstrip("/") for origin in settings.cors_origins.split(",") if origin.strip()]:
+        app.add_middleware(InferenceCors, origins=origins)
     for refusal in (HTTPException, RequestValidationError):
         app.add_exception_handler(refusal, raise_as_api_error)
-    for resource in (responses, chat, conversations, models, unsupported):
+    for resource in (responses, chat, conversations, messages, models, unsupported):
         app.include_router(resource.router, prefix="/v1")
     for part in (audit, operations, console):
         app.include_router(part.router)

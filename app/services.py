@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import httpx
 
     from app.chat.service import Chat
+    from app.messages.service import Messages
     from app.responses.conversations import Conversations
     from app.responses.rebuild import Rebuilder
     from app.responses.service import Responses
@@ -90,6 +91,12 @@ class Services:
         from app.chat.service import Chat
 
         return Chat(self.catalog, self.upstream, self.store, self.tools, self.config)
+
+    @cached_property
+    def messages(self) -> Messages:
+        from app.messages.service import Messages
+
+        return Messages(self.chat, self.tools)
 
     @cached_property
     def responses(self) -> Responses:

@@ -11,6 +11,7 @@ LAYERS = [
     {"cli", "main"},
     {"api", "console", "doctor"},
     {"services"},
+    {"messages", "completions"},
     {"responses", "chat", "audit"},
     {"tools", "auth"},
     {"fitting", "journal"},

@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, Request
 
 from app.api.bodies import read_body
-from app.auth import Permission, key_in
+from app.auth import Permission
 from app.observing import note_caller
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, read_object
@@ -14,6 +14,8 @@ from app.protocol.usage import Caller
 from app.services import Services
 
 T = TypeVar("T")
+
+_SESSION_HEADERS = ("x-session-affinity", "x-multi-turn-session-id", "x-claude-code-session-id")
 
 
 class Exchange:
@@ -32,14 +34,14 @@ class Exchange:
     @property
     def session(self) -> str | None:
         """The client's name for calls that share a prompt prefix."""
-        return self.request.headers.get("x-session-affinity") or self.request.headers.get("x-multi-turn-session-id")
+        return next(filter(None, map(self.request.headers.get, _SESSION_HEADERS)), None)
 
 
 def _admitted(permission: Permission) -> Callable[[Request], AsyncIterator[Exchange]]:
     async def admit(request: Request) -> AsyncIterator[Exchange]:
         """Runs before any of the body is read, and holds one of the worker's places until the reply has been sent."""
         state = request.app.state
-        caller = await state.services.authenticator.by_key(key_in(request.headers), permission)
+        caller = await state.services.authenticator.by_headers(request.headers, permission)
         note_caller(caller.project, caller.key_id)
         with state.admission.of(caller.key_id):
             yield Exchange(request, state.services, caller)

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -23,8 +24,8 @@ ErrorReply = Callable[[Request, ApiError], Awaitable[Response]]
 
 HUNG_UP_STATUS = 499  # as nginx logs it
 
-# LangChain adds /v1 to a FIREWORKS_API_BASE that other clients need to end in /v1.
-_OTHER_PREFIXES = re.compile(r"^/inference(/v1){1,2}/")
+# LangChain adds /v1 to a base URL that other clients need to end in /v1, and some clients keep its last slash.
+_INFERENCE_PREFIX = re.compile(r"^/+(?:inference/+)?(?:v1/+){1,2}")
 
 
 class RequestMiddleware:
@@ -35,7 +36,7 @@ class RequestMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
-            scope["path"] = _OTHER_PREFIXES.sub("/v1/", scope["path"])
+            scope["path"] = _INFERENCE_PREFIX.sub("/v1/", scope["path"])
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
@@ -69,6 +70,18 @@ class RequestMiddleware:
     def _reply_to(self, request: Request, error: ApiError) -> Awaitable[Response]:
         own = (reply for prefix, reply in self._error_replies.items() if request.scope["path"].startswith(prefix))
         return next(own, error_reply)(request, error)
+
+
+class InferenceCors(CORSMiddleware):
+    """Lets pages of these origins call the inference routes. The console and the audit API stay closed to them."""
+
+    def __init__(self, app: ASGIApp, origins: list[str]) -> None:
+        shown = ["x-request-id", "request-id", "retry-after", "x-should-retry", adjustments.HEADER]
+        super().__init__(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=shown)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_inference = _INFERENCE_PREFIX.match(scope.get("path", ""))
+        await (super().__call__ if is_inference else self.app)(scope, receive, send)
 
 
 async def raise_as_api_error(request: Request, error: Exception) -> Response:

@@ -2,14 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from app.chat.choice_calls import ChoiceCalls
+from app.chat.messages import read_messages
 from app.chat.plan import Plan
+from app.chat.prefill import PrefillRemover
 from app.chat.recording import answer_items, as_stored
+from app.fitting.tokens import estimate_item, estimate_text
 from app.journal import Journal
+from app.protocol.adjustments import Adjustments
 from app.protocol.chat import ChatEvent, Choice, ChoiceDelta, ChoiceEnded, SendChat, Totals
-from app.protocol.codec import Json
+from app.protocol.codec import Json, encode
 from app.protocol.ids import ItemIds, new_id
 from app.protocol.items import Item
 from app.protocol.request import Options
@@ -32,6 +37,8 @@ class Completion:
         self.choices = [Choice() for _ in range(request.n)]
         options = Options(request.model, store=recorded is not None, stream=request.stream, user=request.user)
         self.response = response = Response(new_id("chatcmpl-"), int(time.time()), options)
+        self.prefill = ""
+        """The start of the answer, which the client wrote and so must not get again."""
         self._ids = ItemIds(response.id)
         self._journal = Journal(store, meter, response, Chain(response.id, []), as_stored(recorded or [], self._ids))
         self._started_at = time.perf_counter()
@@ -41,7 +48,7 @@ class Completion:
     async def run(self, send: SendChat | None) -> Totals:
         """Fills in `choices`, and streams them through `send`. Cancelling this stops Sarvam."""
         try:
-            await self._run_choices(send)
+            await run_together([partial(self._run_choice, index, send) for index in range(len(self.choices))])
         except BaseException as cause:
             self._journal.commit_later(self._with_output().stopped_by(cause))
             raise
@@ -49,45 +56,44 @@ class Completion:
         self._journal.commit_later(self._with_output().finished("max_output_tokens" if was_cut else None))
         return self._totals()
 
+    @property
+    def model_shown(self) -> str:
+        return self.response.model
+
+    def estimate_input_tokens(self) -> int:
+        body = self.plan.body
+        tools = estimate_text(encode(body["tools"]).decode()) if "tools" in body else 0
+        return round(tools + sum(map(estimate_item, read_messages(body["messages"], self.plan.model, Adjustments()))))
+
     def sampling_options(self) -> Json:
         """As Sarvam last accepted them."""
         return {name: value for name, value in self.meter.calls[-1].body.items() if name in _SHOWN_OPTIONS}
 
-    async def _run_choices(self, send: SendChat | None) -> None:
-        """Sarvam gives one choice a call. The first failure stops the rest."""
-        if len(self.choices) == 1:
-            return await self._run_choice(0, send)
-        slots = asyncio.Semaphore(CHOICES_AT_ONCE)
-
-        async def run_in_turn(index: int) -> None:
-            async with slots:
-                await self._run_choice(index, send)
-
-        try:
-            async with asyncio.TaskGroup() as group:
-                for index in range(len(self.choices)):
-                    group.create_task(run_in_turn(index))
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
-
     async def _run_choice(self, index: int, send: SendChat | None) -> None:
         choice, calls = self.choices[index], ChoiceCalls(self.plan, self.meter, index)
         is_kept = send is None or self.response.options.store
+        remover = PrefillRemover(self.prefill) if self.prefill else None
 
         async def pass_on(deltas: Sequence[ChoiceDelta]) -> None:
             if deltas and not self._first_token_at:
                 self._first_token_at = time.perf_counter()
+            if remover:
+                for delta in deltas:
+                    delta.text = remover.feed(delta.text)
             if is_kept:
                 choice.deltas += deltas
             if send:
                 await send(deltas)
 
-        choice.finish_reason = await calls.run(pass_on)
+        finish_reason = await calls.run(pass_on)
+        if remover and (held := remover.release()):
+            await pass_on([ChoiceDelta(index, held)])
+        choice.finish_reason = finish_reason
         if index:  # as on Fireworks, several choices count their shared prompt once
             self._counted_again += calls.prompt_usage
         if send:
             is_last = all(each.finish_reason for each in self.choices)
-            ending: list[ChatEvent] = [ChoiceEnded(index, choice.finish_reason, self._totals() if is_last else None)]
+            ending: list[ChatEvent] = [ChoiceEnded(index, finish_reason, self._totals() if is_last else None)]
             await send(ending)
 
     def _totals(self) -> Totals:
@@ -100,3 +106,21 @@ class Completion:
             self.response.output = as_stored(answer_items(self.choices), self._ids)
             self.response.outcome.usage = self.meter.usage
         return self.response
+
+
+async def run_together(jobs: Sequence[Callable[[], Awaitable[None]]]) -> None:
+    """Sarvam gives one choice a call, so several choices are several jobs. The first failure stops the rest."""
+    if len(jobs) == 1:
+        return await jobs[0]()
+    slots = asyncio.Semaphore(CHOICES_AT_ONCE)
+
+    async def run_in_turn(job: Callable[[], Awaitable[None]]) -> None:
+        async with slots:
+            await job()
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for job in jobs:
+                group.create_task(run_in_turn(job))
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None

@@ -1,7 +1,8 @@
-"""A chat completion, whole or as chunks, in the form that Fireworks' clients parse."""
+"""A chat or text completion, whole or as chunks, in the form that Fireworks' clients parse."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 from app.protocol.chat import CallPiece, ChatEvent, Choice, ChoiceDelta, ChoiceEnded, TokenOdds, Totals
 from app.protocol.codec import Json
@@ -12,30 +13,33 @@ NO_TOKEN_ID = -1  # Sarvam reveals none, and Fireworks' SDK requires a number
 
 @dataclass(slots=True)
 class ChatEncoder:
-    head: Json
-    """`id`, `created` and `model`."""
+    WHOLE: ClassVar = "chat.completion"
+    CHUNK: ClassVar = "chat.completion.chunk"
+
+    head: Callable[[], Json]
+    """Gives `id`, `created` and `model`. A stand-in may take over until the first chunk."""
     n: int
     legacy_logprobs: bool
     usage_apart: bool
     """OpenAI's form: usage in a last chunk with no choices. Unasked, it would break code that reads `choices[0]`."""
     with_metrics: bool
-    _text_offsets: dict[int, int] | None = None
-    """Of the choices that are open. None before the first chunk."""
+    _chunk_head: Json = field(default_factory=dict)
+    _text_offsets: dict[int, int] = field(default_factory=dict)
+    """Of the choices that are open."""
 
     def whole(self, choices: list[Choice], totals: Totals) -> Json:
         wires = []
         for index, choice in enumerate(choices):
             said = choice.joined()
-            message = {"role": "assistant", "content": None if said.calls else ""} | _members(said)
-            logprobs = self._logprobs(said.logprobs, 0)
-            wires.append(_choice(index, "message", message, logprobs, choice.finish_reason))
-        return self.head | {"object": "chat.completion", "choices": wires} | self._totals(totals)
+            wires.append(_choice(index, self._message(said), self._logprobs(said.logprobs, 0), choice.finish_reason))
+        return self.head() | {"object": self.WHOLE, "choices": wires} | self._totals(totals)
 
     def encode(self, events: Sequence[ChatEvent]) -> bytes:
         frames = []
-        if self._text_offsets is None:  # all choices open at once and in order, or the OpenAI SDK's helper fails
+        if not self._chunk_head:  # all choices open at once and in order, or the OpenAI SDK's helper fails
+            self._chunk_head = self.head() | {"object": self.CHUNK}
             self._text_offsets = dict.fromkeys(range(self.n), 0)
-            frames = [self._chunk([_choice(index, "delta", {"role": "assistant"})]) for index in range(self.n)]
+            frames = [self._chunk([_choice(index, self._delta({"role": "assistant"}))]) for index in range(self.n)]
         for event in events:
             if isinstance(event, ChoiceEnded):
                 del self._text_offsets[event.index]
@@ -43,17 +47,24 @@ class ChatEncoder:
                 continue
             if logprobs := self._logprobs(event.logprobs, self._text_offsets[event.index]):
                 self._text_offsets[event.index] += sum(len(token.token) for token in event.logprobs)
-            frames.append(self._chunk([_choice(event.index, "delta", _members(event), logprobs)]))
+            if (members := _members(event)) or logprobs:
+                frames.append(self._chunk([_choice(event.index, self._delta(members), logprobs)]))
         return b"".join(frames)
 
     def keep_alive(self) -> bytes:
-        return self._chunk([_choice(min(self._text_offsets), "delta", {})]) if self._text_offsets else b""
+        return self._chunk([_choice(min(self._text_offsets), self._delta({}))]) if self._text_offsets else b""
+
+    def _message(self, said: ChoiceDelta) -> Json:
+        return {"message": {"role": "assistant", "content": None if said.calls else ""} | _members(said)}
+
+    def _delta(self, members: Json) -> Json:
+        return {"delta": members}
 
     def _chunk(self, choices: list[Json], usage: Json | None = None, **more: Json) -> bytes:
-        return data_frame({**self.head, "object": "chat.completion.chunk", "choices": choices, "usage": usage, **more})
+        return data_frame({**self._chunk_head, "choices": choices, "usage": usage, **more})
 
     def _ending(self, event: ChoiceEnded) -> bytes:
-        choices = [_choice(event.index, "delta", {}, None, event.finish_reason)]
+        choices = [_choice(event.index, self._delta({}), None, event.finish_reason)]
         if event.totals is None:
             return self._chunk(choices)
         totals = self._totals(event.totals)
@@ -84,6 +95,18 @@ class ChatEncoder:
         return {"content": entries}
 
 
+class TextEncoder(ChatEncoder):
+    """For `/completions`, where a choice holds only text."""
+
+    WHOLE = CHUNK = "text_completion"
+
+    def _message(self, said: ChoiceDelta) -> Json:
+        return {"text": said.text}
+
+    def _delta(self, members: Json) -> Json:
+        return {"text": members.get("content", "")}
+
+
 def perf_metrics(totals: Totals) -> Json:
     return {
         "prompt-tokens": totals.usage.input_tokens,
@@ -93,8 +116,8 @@ def perf_metrics(totals: Totals) -> Json:
     }
 
 
-def _choice(index: int, key: str, said: Json, logprobs: Json | None = None, finish_reason: str | None = None) -> Json:
-    return {"index": index, key: said, "logprobs": logprobs, "finish_reason": finish_reason}
+def _choice(index: int, said: Json, logprobs: Json | None = None, finish_reason: str | None = None) -> Json:
+    return {"index": index, **said, "logprobs": logprobs, "finish_reason": finish_reason}
 
 
 def _members(delta: ChoiceDelta) -> Json:

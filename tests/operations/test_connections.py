@@ -6,6 +6,7 @@ import socket
 from http.client import HTTPResponse
 
 import psutil
+import httpx
 import pytest
 
 from app.api.connection import MAX_HEAD_BYTES
@@ -109,3 +110,21 @@ def test_workers_stop_when_their_supervisor_is_killed(own_gateway):
 
     assert len(workers) >= 2
     eventually(lambda: not any(map(is_running, workers)), seconds=20)
+
+
+@pytest.mark.parametrize("prefix", ["/v1//", "/inference/v1//", "/inference//v1/", "/inference/v1/v1/", "//v1/"])
+def test_base_urls_as_people_type_them(gateway, http, prefix):
+    assert http.get(f"{gateway.origin}{prefix}models").json()["object"] == "list"
+
+
+def test_pages_of_named_origins_may_call_the_inference_routes_and_nothing_else(own_gateway, gateway):
+    def allowed(gateway, path, origin="https://shop.example"):
+        asked = {"access-control-request-method": "POST", "access-control-request-headers": "authorization"}
+        reply = httpx.options(gateway.origin + path, headers=asked | {"origin": origin})
+        return reply.headers.get("access-control-allow-origin")
+
+    opened = own_gateway(SMRITI_CORS_ORIGINS="https://a.example, https://shop.example/")
+
+    assert allowed(opened, "/inference/v1/chat/completions") == "https://shop.example"
+    assert allowed(opened, "/v1/responses", "https://other.example") is None
+    assert allowed(opened, "/audit/threads") is allowed(opened, "/console") is allowed(gateway, "/v1/responses") is None

@@ -9,7 +9,6 @@ from app.api.reference.document import document
 from app.api.reference.notation import described, record, schema, word
 from app.api.reference.page import render
 from app.api.replies import JsonReply
-from app.auth import key_in
 from app.protocol.codec import Json
 
 router = APIRouter(tags=["Operations"])
@@ -34,7 +33,7 @@ async def ready(request: Request) -> Response:
 @router.get("/metrics", openapi_extra=described(text_types=["text/plain"]))
 async def prometheus_metrics(request: Request) -> Response:
     """Prometheus metrics, for an `admin` key or Sarvam's."""
-    await request.app.state.services.authenticator.by_key(key_in(request.headers), "metrics")
+    await request.app.state.services.authenticator.by_headers(request.headers, "metrics")
     return Response(metrics.exposition(), media_type=metrics.CONTENT_TYPE)
 
 

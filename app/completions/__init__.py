@@ -1,0 +1,1 @@
+"""Text completions, as a reader in front of the chat path."""
