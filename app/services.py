@@ -36,6 +36,9 @@ async def open_services(
         store = await resources.enter_async_context(open_store(settings.database_url))
         services = Services(settings, store, transport, resources)
         if serving:
+            from app.upstream import tracing
+
+            resources.enter_context(tracing.exporting())
             _ = services.authenticator, services.chat  # built now, so that no call waits for an import
             await resources.enter_async_context(store.maintained(services.days_kept))
             await resources.enter_async_context(services.responses.jobs.running(settings.drain_seconds))
@@ -73,8 +76,10 @@ class Services:
     @cached_property
     def upstream(self) -> Upstream:
         from app.upstream.client import Upstream
+        from app.upstream.limits import Limits
 
         upstream = Upstream(self.settings, self.catalog, self._transport)
+        upstream.limits = Limits(lambda: self.config, self.store.quotas)
         self._resources.push_async_callback(upstream.aclose)
         return upstream
 

@@ -12,7 +12,7 @@ LAYERS = [
     {"api", "console", "doctor"},
     {"services"},
     {"messages", "completions"},
-    {"responses", "chat", "audit"},
+    {"responses", "chat", "audit", "retrieval"},
     {"tools", "auth"},
     {"fitting", "journal"},
     {"upstream", "store", "encoders"},

@@ -17,6 +17,7 @@ from app.api.replies import error_reply
 from app.errors import ApiError, InvalidRequest, NotFound, as_api_error
 from app.observing import record_request, start_request
 from app.protocol import adjustments
+from app.protocol.arrival import note_arrival
 from app.protocol.codec import invalid
 from app.protocol.ids import new_id
 
@@ -42,6 +43,7 @@ class RequestMiddleware:
             return
         started, status, code = time.perf_counter(), HUNG_UP_STATUS, None
         logs.request_id.set(request_id := new_id("req_"))
+        note_arrival()
         start_request(scope["headers"])
 
         def send_with_headers(message: Message) -> Awaitable[None]:

@@ -5,8 +5,8 @@ import json
 import socket
 from http.client import HTTPResponse
 
-import psutil
 import httpx
+import psutil
 import pytest
 
 from app.api.connection import MAX_HEAD_BYTES

@@ -33,8 +33,9 @@ async def ready(request: Request) -> Response:
 @router.get("/metrics", openapi_extra=described(text_types=["text/plain"]))
 async def prometheus_metrics(request: Request) -> Response:
     """Prometheus metrics, for an `admin` key or Sarvam's."""
-    await request.app.state.services.authenticator.by_headers(request.headers, "metrics")
-    return Response(metrics.exposition(), media_type=metrics.CONTENT_TYPE)
+    services = request.app.state.services
+    await services.authenticator.by_headers(request.headers, "metrics")
+    return Response(metrics.exposition(await services.upstream.limits.standings()), media_type=metrics.CONTENT_TYPE)
 
 
 @router.get("/openapi.json", openapi_extra=described(schema(Json), needs_key=False))
