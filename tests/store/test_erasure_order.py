@@ -118,7 +118,7 @@ async def test_other_calls_are_saved_between_the_batches_of_a_long_erasure(store
     first = await make(store, caller)
     branches = await asyncio.gather(*(make(store, caller, after=first) for _ in range(19)))
     erasing = asyncio.create_task(store.erase_thread(caller, first.id))
-    while all(await kept(store, caller, *branches)):
+    while all(await kept(store, caller, *branches)):  # noqa: ASYNC110
         await asyncio.sleep(0.005)
     await make(store, caller)
 
