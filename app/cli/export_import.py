@@ -20,7 +20,6 @@ from app.errors import SetupError
 
 if TYPE_CHECKING:
     from app.services import Services
-    from app.store.records import Imported
 
 
 def export(
@@ -36,9 +35,17 @@ def export(
     metadata: Metadata = None,
     since: Since = None,
     until: Until = None,
+    erasures: Annotated[
+        bool, typer.Option("--erasures", help="Only the ids of what was erased or revoked, to import after a restore.")
+    ] = False,
 ) -> None:
     """Write out whole threads. With filters, those that have a turn which passes them."""
     filters = filters_of(project, model, since, until, status, user, metadata)
+    if erasures:
+        if form != "jsonl" or thread or filters.has_more_than_project:
+            raise SetupError("--erasures can be used only with --project and --output.")
+        with_services(lambda services: _export_erasures(services, project, output))
+        return
 
     async def write(services: Services) -> None:
         with _destination(output) as file, progress_bar("Turns exported", shown=not file.isatty()) as advance:
@@ -53,21 +60,41 @@ def import_(
     file: Annotated[typer.FileBinaryRead, typer.Argument(help="A JSONL export, or - for standard input.")],
 ) -> None:
     """Add what a JSONL export holds, under the same ids. What it has as erased is erased here too."""
+    from app.audit import erasure_file
+
+    with _rereadable(file) as source:
+        load = _import_erasures if erasure_file.is_erasure_file(source) else _import_threads
+        with_services(lambda services: load(services, source))
+
+
+async def _export_erasures(services: Services, project: str | None, output: Path | None) -> None:
+    from app.audit import erasure_file
+
+    with _destination(output) as file:
+        async for piece in erasure_file.export(services.store, project):
+            file.write(piece)
+
+
+async def _import_erasures(services: Services, source: IO[bytes]) -> None:
+    from app.audit import erasure_file
+
+    with progress_bar("Erasing"):
+        counts = await erasure_file.load(services.store, source, operator().key_id)
+    await purge_erased_text(services)
+    note(f"Turns erased, wholly or in part: {counts.turns:,}. Keys revoked: {counts.keys:,}.")
+
+
+async def _import_threads(services: Services, source: IO[bytes]) -> None:
     from app.audit import importing
 
-    async def load(services: Services) -> Imported:
-        with _rereadable(file) as source:
-            size = source.seek(0, os.SEEK_END)
-            with progress_bar("Bytes checked", size) as advance:
-                importing.check(source, advance)
-            with progress_bar("Bytes written", size) as advance:
-                imported = await importing.load(services.store.audit, source, operator().key_id, advance)
-        await catch_up_index(services)
-        if imported.erased:
-            await purge_erased_text(services)
-        return imported
-
-    counts = with_services(load)
+    size = source.seek(0, os.SEEK_END)
+    with progress_bar("Bytes checked", size) as advance:
+        importing.check(source, advance)
+    with progress_bar("Bytes written", size) as advance:
+        counts = await importing.load(services.store.audit, source, operator().key_id, advance)
+    await catch_up_index(services)
+    if counts.erased:
+        await purge_erased_text(services)
     note(f"Turns imported: {counts.added:,}. Skipped, as present or erased: {counts.skipped:,}.")
     if counts.erased:
         note(f"Erased here, as they are in the file: {counts.erased:,}.")

@@ -12,6 +12,7 @@ from app.store.audit_store import AuditStore
 from app.store.db.connect import open_database
 from app.store.db.database import Database, DiskFull, Duplicate, Outage
 from app.store.erasure import erase
+from app.store.erasure.history import ErasureHistory, Repeated, Tombstone
 from app.store.erasure.retention import DaysKept
 from app.store.health import Health
 from app.store.keys import Keys
@@ -23,7 +24,7 @@ from app.store.turns.writes import Change
 from app.store.usage.calls import UsageBuffer
 from app.store.usage.quotas import Quotas
 
-__all__ = ["DiskFull", "Duplicate", "NewTurn", "Outage", "Store", "open_store"]
+__all__ = ["DiskFull", "Duplicate", "NewTurn", "Outage", "Repeated", "Store", "Tombstone", "open_store"]
 
 
 class Store:
@@ -35,6 +36,7 @@ class Store:
         self.description = database.description
         self.keys = Keys(database)
         self.quotas = Quotas(database)
+        self.erasures = ErasureHistory(database, self._eraser, self.keys)
         self.audit = AuditStore(database, self._chains, self._eraser, backlog)
 
     def new_turn(self, caller: Caller, chain: Chain, new_input: list[Item]) -> NewTurn:

@@ -22,6 +22,7 @@ WITHOUT_STATISTICS = {
 def upgrade() -> None:
     for name in ("closed", "erasing"):
         op.add_column("threads", sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
+    op.execute("UPDATE threads SET closed = true WHERE erased")
     is_erasing = sa.column("erasing", sa.Boolean) == sa.true()
     op.create_index("threads_erasing", "threads", ["id"], sqlite_where=is_erasing, postgresql_where=is_erasing)
     op.create_table(

@@ -17,6 +17,9 @@ class Call:
     def checkpoint(self):
         return self._turn.save(self.response, [])
 
+    def log_event(self):
+        return self._turn.log_events(self.id, b"event: one\n\n", 1)
+
     def end(self):
         """Gives None if the answer may be acknowledged, or else the error."""
         return self._turn.save(self.response.finished(None), [])

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import uuid
@@ -11,7 +12,7 @@ from pathlib import Path
 import psutil
 import sqlalchemy as sa
 
-from tests.support.waiting import free_port
+from tests.support.waiting import eventually, free_port
 
 
 def postgres_programs():
@@ -65,6 +66,39 @@ class PostgresServer:
         subprocess.run(command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
 
 
+def pgbouncer_program():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+class Pooler:
+    """PgBouncer in transaction mode, in front of a PostgresServer. It takes its few connections in turn."""
+
+    def __init__(self, server):
+        self.port, self._server_port = free_port(), server.port
+        self._folder = Path(tempfile.mkdtemp(prefix="smriti-pooler-"))
+        self._folder.chmod(0o755)
+        (self._folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={server.port} user=smriti\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\nauth_type = any\n"
+            "pool_mode = transaction\ndefault_pool_size = 6\nserver_round_robin = 1\nserver_login_retry = 1\n"
+        )
+        command = [pgbouncer_program(), "--quiet", "pgbouncer.ini"]
+        self._process = subprocess.Popen(command, cwd=self._folder, user="nobody" if os.geteuid() == 0 else None)
+        eventually(self._is_listening)
+
+    def url_of(self, database):
+        return database.url.replace(f":{self._server_port}/", f":{self.port}/")
+
+    def remove(self):
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder)
+
+    def _is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
 class Database:
     def __init__(self, url):
         self.url = url
@@ -102,6 +136,28 @@ class Database:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN; LOCK contents IN SHARE MODE")
             yield
             connection.exec_driver_sql("ROLLBACK")
+
+    @contextlib.contextmanager
+    def disk_full(self, workers, log_bytes):
+        """SQLite's files meet a real size limit, which leaves room for the log. PostgreSQL raises a full disk's error."""
+
+        def limit_files(size):
+            for worker in workers if self.is_sqlite else ():
+                worker.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
+
+        limit_files(log_bytes + 64 * 1024)
+        if not self.is_sqlite:
+            self.sql(
+                "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
+                "CREATE TRIGGER no_room BEFORE INSERT OR UPDATE ON contents EXECUTE FUNCTION no_room();"
+                "CREATE TRIGGER no_room BEFORE INSERT ON access_log EXECUTE FUNCTION no_room()"
+            )
+        try:
+            yield
+        finally:
+            limit_files(psutil.RLIM_INFINITY)
+            if not self.is_sqlite:
+                self.sql("DROP FUNCTION no_room CASCADE")
 
     @contextlib.contextmanager
     def refusing_output(self, text):

@@ -10,7 +10,7 @@ from app.protocol.status import RUNNING
 from app.store import access_log, payloads
 from app.store.db.database import Row
 from app.store.db.dialects import insert_if_absent, is_among
-from app.store.erasure import erase
+from app.store.erasure import erase, ordering
 from app.store.records import Imported, StoredTurn, UnstoredCall, WholeThread
 from app.store.schema import approvals, contents, events, threads, turns
 from app.store.turns.writes import Change, add_payloads
@@ -20,6 +20,8 @@ from app.store.usage.calls import add_calls, call_row
 def add(connection: sa.Connection, batch: list[WholeThread], unstored: list[UnstoredCall], actor: str = "") -> Imported:
     """The access log names `actor` for any erasure that the file brings."""
     known = _known_ids(connection, [each for whole in batch for each in whole.ids])
+    if any(whole.thread.erased and whole.thread.id in known for whole in batch):
+        ordering.exclude_saves(connection)
     counts = Imported()
     new: list[WholeThread] = []  # written together, which is far quicker
     for exported in batch:
@@ -96,23 +98,34 @@ def _apply_erasures(connection: sa.Connection, whole: WholeThread, held: dict[st
 def _extend(connection: sa.Connection, this: sa.ColumnElement[bool], whole: WholeThread) -> bool:
     """Updates the head and last activity of a thread that is gaining turns. False if the thread is erased."""
     thread, here = whole.thread, connection.execute(threads.select().where(this).with_for_update()).one()
-    if here.erased:
+    if here.closed:
         return False
     head_id = here.head_id
     if head_id is None or (head_id in whole.ids and head_id < (thread.head_id or "")):  # no newer turn is stored here
         head_id = thread.head_id
     last_active_at = max(here.last_active_at, thread.last_active_at)
-    connection.execute(threads.update().where(this).values(head_id=head_id, last_active_at=last_active_at))
+    connection.execute(
+        threads.update()
+        .where(this)
+        .values(head_id=head_id, last_active_at=last_active_at, erased=here.erased and thread.erased)
+    )
     return True
 
 
 def _add_whole(connection: sa.Connection, batch: list[WholeThread]) -> None:
     new = [whole.thread for whole in batch]
-    rows = [{name: value for name, value in structs.asdict(each).items() if name != "metadata"} for each in new]
+    rows = map(_thread_row, batch)
     metadata = [payloads.metadata_row(each.id, each.metadata or {}) for each in new if each.is_conversation]
     _insert(connection, threads.insert(), rows)
     _insert(connection, contents.insert(), metadata)
     _add_turns(connection, [turn for whole in batch for turn in whole.turns])
+
+
+def _thread_row(whole: WholeThread) -> Row:
+    """A thread that was exported midway through its erasure still has turns, which `Maintenance` will erase."""
+    row = {name: value for name, value in structs.asdict(whole.thread).items() if name != "metadata"}
+    has_turns = any(turn.status != "erased" for turn in whole.turns)
+    return row | {"closed": whole.thread.erased, "erasing": whole.thread.erased and has_turns}
 
 
 def _add_turns(connection: sa.Connection, new: list[StoredTurn]) -> None:

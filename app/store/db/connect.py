@@ -1,5 +1,6 @@
 """Opens the database that a URL names and brings its schema up to date."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -16,7 +17,6 @@ from app.store.db.dialects import take_lock
 from app.store.db.sqlite import Sqlite
 
 _URL_FORMS = "SMRITI_DATABASE_URL must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME."
-_FILE_OPTIONS = ("sslrootcert", "sslcert", "sslkey")
 
 # The wheel carries the migrations in `app/store`; a source checkout has them at its top.
 _PACKAGED = Path(__file__).parents[1] / "migrations"
@@ -38,12 +38,14 @@ async def open_database(url: str) -> AsyncIterator[Database]:
 
 
 def _database_at(text: str) -> Database:
+    if re.match(r"postgres(ql)?(\+\w+)?://", text):
+        from app.store.db.postgres import Postgres  # slow to import, and most runs do without it
+
+        return Postgres(text)
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
         raise SetupError(_URL_FORMS) from None
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        return _postgres_at(url)
     if url.get_backend_name() != "sqlite" or not url.database or url.database == ":memory:":
         raise SetupError(_URL_FORMS)
     try:
@@ -52,19 +54,6 @@ def _database_at(text: str) -> Database:
         raise SetupError(f"Cannot create the database {url.database}: {error.strerror}.") from None
     except RuntimeError:
         raise SetupError(f"Cannot create the database {url.database}: there is no such user.") from None
-
-
-def _postgres_at(url: sa.URL) -> Database:
-    if "@" in (url.host or ""):  # the host would be the end of the password, and errors show the host
-        raise SetupError("SMRITI_DATABASE_URL has an @ in its password. Write that as %40.")
-    if not 0 <= (url.port or 0) < 2**16:
-        raise SetupError("SMRITI_DATABASE_URL has a port that is out of range.")
-    for name in _FILE_OPTIONS:
-        if isinstance(file := url.query.get(name), str) and file != "system" and not Path(file).is_file():
-            raise SetupError(f"SMRITI_DATABASE_URL: the {name} {file} is not a file.")
-    from app.store.db.postgres import Postgres  # slow to import, and most runs do without it
-
-    return Postgres(url)
 
 
 def _migrate(database: Database, connection: sa.Connection) -> None:
