@@ -3,6 +3,8 @@
 Nothing here depends on a later turn or on how a turn was spelled, so a resent history goes upstream as the same bytes.
 """
 
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -11,9 +13,11 @@ from app.messages.request import MessagesRequest, read
 from app.messages.tools import Tools
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, encode, invalid, unsupported
+from app.protocol.limits import MAX_INPUT_ITEMS, check_count
 from app.protocol.sealing import Seal
 
 _BILLING_LINE = "x-anthropic-billing-header:"  # Claude Code's; it differs in each conversation
+_BETWEEN_TEXTS = {"assistant": "", "tool": "\n"}
 
 
 class SentTurn(Struct):
@@ -64,6 +68,7 @@ class HistoryReader:
     def __init__(self, tools: Tools, seal: Seal, adjustments: Adjustments) -> None:
         self._tools, self._seal, self._adjustments = tools, seal, adjustments
         self._messages: list[Json] = []
+        self._blocks_read = 0
 
     def read(self, request: MessagesRequest) -> list[Json]:
         self._add_system(self._blocks(request.system, "system"))
@@ -71,12 +76,13 @@ class HistoryReader:
             turn = read(value, SentTurn, f"messages[{index}]", self._adjustments)
             add = {"system": self._add_system, "user": self._add_user, "assistant": self._add_assistant}[turn.role]
             add(self._blocks(turn.content, f"messages[{index}].content"))
-        return self._messages
+        return [_joined(message) for message in self._messages]
 
     def _blocks(self, content: str | list[Any] | Json, path: str) -> list[tuple[str, Block]]:
         if isinstance(content, str):
             return [(path, Block("text", text=content))]
-        blocks = []
+        blocks, self._blocks_read = [], self._blocks_read + len(content)
+        check_count(self._blocks_read, MAX_INPUT_ITEMS, "content blocks", "messages")
         for index, value in enumerate(convert(content, list, path)):
             block = read(value, Block, place := f"{path}[{index}]", self._adjustments)
             if (member := _REQUIRED.get(block.type)) and value.get(member) is None:
@@ -89,7 +95,7 @@ class HistoryReader:
         texts = [self._without_billing_line(_text_of(block, path)) for path, block in blocks]
         if not (text := "\n\n".join(filter(None, texts))):
             return
-        if all(message["role"] == "system" for message in self._messages):
+        if not self._messages or self._messages[-1]["role"] == "system":
             self._add("system", [_text_part(text)])
         else:
             self._adjustments.history("system-message-sent-as-user")
@@ -117,8 +123,7 @@ class HistoryReader:
                 call = {"id": block.id, "function": {"name": block.name, "arguments": block.input}}
                 self._add("assistant", []).setdefault("tool_calls", []).append(call)
             elif block.type in ("thinking", "redacted_thinking"):
-                message = self._add("assistant", [])
-                message["reasoning_content"] = message.get("reasoning_content", "") + self._thinking(block)
+                self._add("assistant", []).setdefault("reasoning_content", []).append(self._thinking(block))
             else:
                 self._add("assistant", [_text_part(_text_of(block, path))])
 
@@ -131,12 +136,7 @@ class HistoryReader:
         """Neighbours with one role merge, since some models refuse them."""
         if not self._messages or self._messages[-1]["role"] != role:
             self._messages.append({"role": role, "content": []})
-        content = self._messages[-1]["content"]
-        for part in parts:
-            if content and content[-1]["type"] == part["type"] == "text":
-                content[-1]["text"] += part["text"] if role == "assistant" else f"\n\n{part['text']}"
-            elif part != _text_part(""):
-                content.append(part)
+        self._messages[-1]["content"] += parts
         return self._messages[-1]
 
     def _add_result(self, block: Block, parts: list[Json]) -> None:
@@ -169,6 +169,19 @@ class HistoryReader:
         if block.type == "image":
             return [{"type": "image_url", "image_url": {"url": url}}]
         return [{"type": "file", "file": {"file_url" if source.url else "file_data": url}}]
+
+
+def _joined(message: Json) -> Json:
+    """With neighbouring texts as one."""
+    parts: list[Json] = []
+    for kind, run in groupby(message["content"], itemgetter("type")):
+        if kind != "text":
+            parts += run
+        elif text := _BETWEEN_TEXTS.get(message["role"], "\n\n").join(filter(None, map(itemgetter("text"), run))):
+            parts.append(_text_part(text))
+    if "reasoning_content" in message:
+        message["reasoning_content"] = "".join(message["reasoning_content"])
+    return message | {"content": parts}
 
 
 def search_result_text(content: object) -> str:

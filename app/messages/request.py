@@ -6,7 +6,7 @@ from msgspec import Meta, Struct, field
 
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, invalid, present_fields
-from app.protocol.input import MAX_INPUT_ITEMS
+from app.protocol.limits import MAX_INPUT_ITEMS
 from app.protocol.request import Count, ModelName
 
 S = TypeVar("S", bound=Struct)
@@ -14,7 +14,7 @@ S = TypeVar("S", bound=Struct)
 SENT_AS = {"stop": "stop_sequences", "user": "metadata.user_id", "response_format": "output_config.format"}
 """The Messages name of each chat field that has another."""
 
-_HONOURED_ANYWAY = frozenset({"type", "cache_control"})  # Sarvam caches every prefix, unasked
+_HONOURED_ANYWAY = ("type", "cache_control")  # Sarvam caches every prefix, unasked
 
 
 class Thinking(Struct):
@@ -125,13 +125,9 @@ class MessagesRequest(Struct):
 
 
 def read(value: object, shape: type[S], path: str, adjustments: Adjustments) -> S:
-    """A field that `shape` lacks is ignored and reported."""
-    fields = present_fields(value, path)
-    parsed = convert(fields, shape, path)
-    for name, member in fields.items():
-        place = f"{path}.{name}" if path else name
+    """Fields that `shape` and its inner objects lack are ignored and reported."""
+    parsed = adjustments.read(value, shape, path, also=_HONOURED_ANYWAY)
+    for name, member in present_fields(value, path).items():
         if isinstance(inner := getattr(parsed, name, None), Struct):
-            read(member, type(inner), place, adjustments)
-        elif name not in shape.__struct_fields__ and name not in _HONOURED_ANYWAY:
-            adjustments.field(place, "ignored")
+            adjustments.ignore_unknown(member, inner.__struct_fields__, f"{path}.{name}".removeprefix("."))
     return parsed

@@ -7,7 +7,8 @@ from msgspec import Meta, Struct
 from app.errors import InvalidRequest
 from app.messages.request import MessagesRequest, read
 from app.protocol.adjustments import Adjustments
-from app.protocol.codec import Json, encode, invalid, present_fields
+from app.protocol.codec import Json, encode, present_fields
+from app.protocol.limits import check_count
 from app.protocol.tools import MAX_TOOLS
 from app.tools.function import ServerFunction
 from app.tools.search import WebSearch
@@ -43,8 +44,7 @@ class Tools:
         self._choice = request.tool_choice
         self._declared: dict[str, ClientTool] = {}
         self._loaded: dict[str, ClientTool] = {}
-        if len(request.tools) > MAX_TOOLS:
-            raise invalid("tools", f"a request may declare at most {MAX_TOOLS:,} tools")
+        check_count(len(request.tools), MAX_TOOLS, "tools", "tools")
         for index, value in enumerate(request.tools):
             path = f"tools[{index}]"
             kind = str(present_fields(value, path).get("type", "custom"))
@@ -61,6 +61,8 @@ class Tools:
         """For a `tool_reference`. Gives the text that takes its place."""
         if name not in self._declared:
             return f"(The tool {name} is not available.)"
+        if name in self._loaded:
+            return f"(The tool {name} is loaded already.)"
         self._loaded[name] = self._declared[name]
         return encode(self._declared[name].as_function()).decode()
 

@@ -160,3 +160,11 @@ def test_web_search_uses_the_operators_provider_and_a_silence_is_filled_with_pin
     after_search, resent = (call.body for call in sarvam.calls[3:5])
     assert "tools" not in after_search
     assert resent["messages"][:3] == after_search["messages"]
+
+
+def test_the_manuals_example_runs(gateway, key, sarvam, capsys):
+    sarvam.script(Reply("The Kaveri."))
+    program = (Path(__file__).parents[2] / "docs/messages.md").read_text("utf-8").split("```")[1].removeprefix("python")
+    exec(program.replace("http://127.0.0.1:8000", gateway.origin).replace("YOUR_KEY", key))
+
+    assert capsys.readouterr().out == "The Kaveri.\n"

@@ -1,5 +1,6 @@
 """What a Messages request becomes upstream, and how a bad one is refused."""
 
+import base64
 import json
 
 import pytest
@@ -9,6 +10,13 @@ from tests.support.talk import IMAGE, VISION_MODEL, adjusted
 
 CACHED = {"cache_control": {"type": "ephemeral"}}
 SCHEMA = {"type": "object", "properties": {}}
+
+PDF = base64.b64encode(
+    b"%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n"
+    b"3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 99]/Contents 4 0 R>>endobj\n"
+    b"4 0 obj<<>>stream\nBT /F1 9 Tf 9 50 Td (Rent is due on the first day of each month.) Tj ET\nendstream endobj\n"
+    b"trailer<</Root 1 0 R>>"
+).decode()
 
 
 def text(words, **more):
@@ -44,7 +52,7 @@ def test_options_reach_sarvam_under_chats_names(post, sarvam):
         container="c1",
     )
 
-    assert adjusted(reply) == ["output_config.speed=ignored", "container=ignored", "tools[1]=dropped"]
+    assert adjusted(reply) == ["container=ignored", "output_config.speed=ignored", "tools[1]=dropped"]
     assert sarvam.calls[0].body == {
         "model": "glm5.3",
         "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "hi"}],
@@ -147,6 +155,13 @@ def test_bad_input_gets_anthropics_error_shape(post, sarvam, fields, named):
     assert (reply.status_code, reply.json()["type"], sarvam.calls) == (400, "error", [])
     assert reply.json()["error"]["type"] == "invalid_request_error"
     assert named in reply.json()["error"]["message"]
+
+
+def test_a_pdf_in_a_tool_result_is_read(post, sarvam):
+    source = {"type": "base64", "media_type": "application/pdf", "data": PDF}
+    post([{"role": "user", "content": "hi"}, *tool_round(1, [text("Read:"), {"type": "document", "source": source}])])
+
+    assert "Rent is due" in sarvam.calls[0].prompt.turns[-1].text
 
 
 def test_any_header_that_holds_a_valid_key_will_do(http, key):

@@ -99,6 +99,23 @@ def test_a_reader_that_has_stalled_does_not_hold_up_a_stop(own_gateway, sarvam):
     assert gateway.database.sql("SELECT status FROM turns") == [("failed",)]
 
 
+def test_a_reader_that_has_stalled_is_dropped_and_its_conversation_goes_on(own_gateway, sarvam, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import app.api.replies as replies\nreplies.STALLED_READER_SECONDS = 0.4"
+    )
+    gateway = own_gateway(PYTHONPATH=tmp_path)
+    client = gateway.client()
+    conversation = client.conversations.create().id
+    sarvam.script(Reply(("x" * 2000 + " ") * 4000))
+    with socket.socket() as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        connection.connect(("127.0.0.1", gateway.port))
+        connection.sendall(creation(stream=True, conversation=conversation))
+        eventually(lambda: gateway.database.sql("SELECT status FROM turns") == [("cancelled",)], seconds=20)
+
+        assert client.responses.create(model=MODEL, input="hi", conversation=conversation).status == "completed"
+
+
 def test_workers_stop_when_their_supervisor_is_killed(own_gateway):
     gateway = own_gateway("--workers", "2")
     workers = psutil.Process(gateway.process.pid).children()

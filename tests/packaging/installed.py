@@ -24,7 +24,7 @@ def clean(**settings):
 class Installed(Gateway):
     def __init__(self, command, folder, database, simulator, **settings):
         super().__init__(folder, database, simulator, PYTHONPATH="", **settings)
-        self._command = [*command, "--host", "127.0.0.1", "--port", str(self.port)]  # the last --host counts
+        self.command = [*command, "--host", "127.0.0.1", "--port", str(self.port)]  # the last --host counts
 
     @contextlib.contextmanager
     def serving(self):

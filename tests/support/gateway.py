@@ -36,15 +36,15 @@ class Gateway:
         self._arguments = ["serve", "--port", str(self.port), *arguments]
         # Workers, the demo and variables that Python or a library reads on import need an interpreter of their own.
         is_plain = not arguments and all(name.startswith(("SMRITI_", "SARVAM_")) for name in settings)
-        self._command = None if is_plain else [*SMRITI, *self._arguments]
+        self.command = None if is_plain else [*SMRITI, *self._arguments]
         defaults = {"SARVAM_API_KEY": SARVAM_KEY, "SARVAM_BASE_URL": simulator.base_url}
         self._environment = environment(**defaults | {"SMRITI_DATABASE_URL": database.url} | settings)
 
     def launch(self):
         place = {"env": self._environment, "cwd": self._folder}
         with self._log.open("a") as log:
-            if self._command:
-                self.process = subprocess.Popen(self._command, stdout=log, stderr=log, start_new_session=True, **place)
+            if self.command:
+                self.process = subprocess.Popen(self.command, stdout=log, stderr=log, start_new_session=True, **place)
             else:
                 self.process = ForkedProcess(self._arguments, stdout=self._log, stderr=self._log, **place)
         return self
@@ -68,7 +68,7 @@ class Gateway:
 
     def discard(self):
         """Ends it the quickest way that leaves nothing behind. Workers and the demo have folders to remove."""
-        if self._command:
+        if self.command:
             self.stop()
         else:
             self.process.kill()
