@@ -1,30 +1,31 @@
 """The benchmark's command line."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
+from time import perf_counter
 from typing import Annotated
 
 import typer
 import uvloop
 
-from bench import audit, launch, report, scale, upstream, wide
+from bench import compare, launch, report, scale, upstream, wide, workloads
 from bench.gateway import DIRECT, SMRITI, Gateway
-from bench.rounds import compare
-from bench.workloads import FULL, QUICK, WORKLOADS
+from bench.workloads import USUAL, WORKLOADS
 
 UPSTREAM_PORT = 8900
 PEER_HELP = (
     "A running gateway on loopback, pointed at the mock: name=NAME,url=URL,pid=PID and optionally key=KEY, "
     "model=MODEL, data=FOLDER (for disk growth) and workloads=create+chat. Repeatable."
 )
+ONLY_HELP = f"Any of {', '.join(WORKLOADS)}. Repeatable. By default {', '.join(USUAL)}."
 DRAIN_HELP = (
     f"The pause around each timing; {wide.FULL.drain_seconds} by default. With 1, the run takes a minute more, and "
     "deferred work such as indexing is charged to the case that caused it."
 )
 
 Quick = Annotated[bool, typer.Option("--quick", help="A smoke test, too small for its figures to count.")]
+Matching = Annotated[str, typer.Option("--only", metavar="TEXT", help="Only the rows whose name has this text.")]
 DatabaseUrl = Annotated[str | None, typer.Option(help="For Smriti, in place of a temporary SQLite file.")]
 
 cli = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -50,20 +51,19 @@ def _peer(spec: str) -> Gateway:
 def measure(
     context: typer.Context,
     peers: Annotated[list[Gateway] | None, typer.Option("--peer", parser=_peer, metavar="SPEC", help=PEER_HELP)] = None,
-    only: Annotated[
-        list[str] | None, typer.Option(parser=_workload, metavar="NAME", help=f"{', '.join(WORKLOADS)}. Repeatable.")
-    ] = None,
+    only: Annotated[list[str] | None, typer.Option(parser=_workload, metavar="NAME", help=ONLY_HELP)] = None,
     quick: Quick = False,
-    rounds: Annotated[int | None, typer.Option(min=1, help=f"Rounds to run; {FULL.rounds} by default.")] = None,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, help=f"Rounds to run; {workloads.FULL.rounds} by default.")
+    ] = None,
     database_url: DatabaseUrl = None,
     upstream_port: Annotated[int, typer.Option(help="The mock's port on 127.0.0.1.")] = UPSTREAM_PORT,
     upstream_running: Annotated[bool, typer.Option("--upstream-running", help="Use a mock that is up.")] = False,
 ) -> None:
-    """Measure Smriti and any peers against an instant mock upstream, and print a Markdown table.
+    """Measure Smriti beside any peers, against an instant mock upstream, in about two minutes.
 
-    "Smriti / peer" is the ratio of CPU per call: under 1, Smriti is cheaper. Added latency is over the "direct" row,
-    which calls the mock with no gateway. With 32 clients that never pause, it includes their queueing.
-    Exits with 1 if Smriti fails a workload.
+    A ratio under 1 is in Smriti's favour. Added delays are over those of calling the mock with no gateway.
+    Every reply is checked, and every command exits with 1 if a measurement fails.
     """
     if context.invoked_subcommand:
         return
@@ -71,22 +71,19 @@ def measure(
     names = [DIRECT, SMRITI, *(peer.name for peer in peers)]
     if len(set(names)) < len(names):
         raise typer.BadParameter(f"peers need distinct names other than {DIRECT} and {SMRITI}")
-    size = QUICK if quick else FULL
-    size = replace(size, rounds=rounds or size.rounds)
-
+    plan = workloads.QUICK if quick else workloads.FULL
+    plan, chosen = replace(plan, rounds=rounds or plan.rounds), [name for name in WORKLOADS if name in (only or USUAL)]
     direct = launch.direct(upstream_port)
-    mock = nullcontext() if upstream_running else launch.mock_upstream(upstream_port)
-    with mock, launch.smriti(direct, database_url) as smriti:
-        gateways = [direct, smriti, *peers]
-        results = {name: uvloop.run(compare(name, gateways, size)) for name in WORKLOADS if not only or name in only}
-
-    print(report.hardware(), report.table(results), sep="\n\n")
-    if any(result.failure for compared in results.values() for result in compared if result.gateway is smriti):
-        raise typer.Exit(1)
+    with ExitStack() as servers:
+        if not upstream_running:
+            servers.enter_context(launch.mock_upstream(upstream_port))
+        smriti = servers.enter_context(launch.smriti(direct, database_url))
+        _print(uvloop.run(compare.measure(chosen, plan, direct, smriti, peers)))
 
 
 @cli.command("wide")
 def measure_wide(
+    only: Matching = "",
     quick: Quick = False,
     database_url: DatabaseUrl = None,
     drain: Annotated[float, typer.Option(min=0, max=5, metavar="SECONDS", help=DRAIN_HELP)] = 0,
@@ -94,20 +91,36 @@ def measure_wide(
     """Time Smriti's features, with one client, at a usual size and at ten times that.
 
     Wall time is the median and includes the mock's. A growth over 10 is faster than the work.
-    Exits with 1 if a case fails.
     """
     plan = wide.QUICK if quick else wide.FULL
-    _report_alone(partial(wide.measure, replace(plan, drain_seconds=drain or plan.drain_seconds)), database_url)
+    plan = replace(plan, drain_seconds=drain or plan.drain_seconds)
+    with (
+        _mock_and_database(database_url) as (direct, database),
+        launch.smriti(direct, database) as smriti,
+        launch.smriti(direct, database) as replica,
+    ):
+        _print(uvloop.run(wide.measure(only, plan, direct, smriti, replica)))
 
 
 @cli.command("scale")
 def measure_scale(quick: Quick = False, database_url: DatabaseUrl = None) -> None:
-    """Measure one worker's start, and its memory when idle, behind a slow reader and with 2,000 open streams.
-
-    Exits with 1 if a measurement fails.
-    """
+    """Measure one worker's start, and its memory when idle, behind a slow reader and with 2,000 open streams."""
     scale.allow_open_files()
-    _report_alone(partial(scale.measure, scale.QUICK if quick else scale.FULL), database_url)
+    with _mock_and_database(database_url) as (direct, database):
+        started = perf_counter()
+        with launch.smriti(direct, database) as smriti:
+            plan = scale.QUICK if quick else scale.FULL
+            _print(uvloop.run(scale.measure(plan, direct, smriti, perf_counter() - started)))
+
+
+@cli.command("neighbour")
+def measure_neighbour(only: Matching = "", quick: Quick = False, database_url: DatabaseUrl = None) -> None:
+    """Time one project's small calls, and watch the worker's memory, while another sends the largest legal inputs."""
+    from bench import neighbour  # it imports the app, which the mock's process can do without
+
+    plan = neighbour.QUICK if quick else neighbour.FULL
+    with _mock_and_database(database_url, base="skim") as (direct, database), launch.smriti(direct, database) as smriti:
+        _print(uvloop.run(neighbour.measure(only, plan, direct, smriti, database)))
 
 
 @cli.command("audit")
@@ -120,13 +133,20 @@ def measure_audit(
 
     A page's figure is the median of seven loads. A database must be empty, or one that this command filled.
     """
-    _report_alone(partial(audit.measure, 2000 if quick else responses), database_url)
+    from bench import audit  # it imports the app, which the mock's process can do without
+
+    with _mock_and_database(database_url) as (direct, database):
+        _print(audit.measure(2000 if quick else responses, direct, database))
 
 
-def _report_alone(rows_of: Callable[[Gateway, str], list[list[str]]], database_url: str | None) -> None:
+@contextmanager
+def _mock_and_database(database_url: str | None, base: str = "v2") -> Iterator[tuple[Gateway, str]]:
     port = launch.free_port()
     with launch.mock_upstream(port), launch.lasting_database(database_url) as database:
-        rows = rows_of(launch.direct(port), database)
+        yield launch.direct(port, base), database
+
+
+def _print(rows: report.Rows) -> None:
     print(report.hardware(), report.markdown(rows), sep="\n\n")
     if any(cell.startswith(report.FAILED) for row in rows for cell in row):
         raise typer.Exit(1)

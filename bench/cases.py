@@ -3,15 +3,17 @@
 import base64
 import random
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from time import perf_counter
 from typing import Any
 
-from bench.client import CHAT, RESPONSES, Client, Reply, messages, require
+from bench.client import CHAT, RESPONSES, Chain, Client, Reply, messages, require
 from bench.dialogue import new_prompt, prose
 
 PAGE = 20
+LARGE_TURN_ITEMS = 2000
 IMAGE_MODEL = "glm5.3-flash"
 INSTRUCTION_BYTES_PER_TOOL = 300
 GRAMMAR = 'root ::= "#" [0-9a-f]{8} (" " word)+\nword ::= [a-z]+ [,.]?'
@@ -20,72 +22,114 @@ Call = Callable[[], Awaitable[Reply]]
 
 
 @dataclass
-class Chain:
-    ids: list[str | None] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)
+class Setup:
+    """Two replicas on one database, and the chains that cases share, since a long one is slow to build."""
 
-    async def extend(self, client: Client) -> Reply:
-        """The reply is unchecked, which keeps building quick. Any later check covers every turn before it."""
-        prompt = new_prompt()
-        link: dict[str, Any] = {"previous_response_id": self.ids[-1]} if self.ids else {}
-        reply = await client.generate(RESPONSES, messages([prompt]), store=True, **link)
-        self.ids.append(reply.id)
-        self.texts += [prompt, reply.text]
-        return reply
+    client: Client
+    replica: Client
+    chains: dict[int, Chain]
 
-    async def turn(self, client: Client) -> Reply:
-        return (await self.extend(client)).checked("".join(self.texts[:-1]))
+    async def chain(self, turns: int) -> Chain:
+        chain = self.chains.setdefault(turns, Chain())
+        for _ in range(turns - len(chain.ids)):
+            await chain.extend(self.client)
+        return chain
 
 
-async def warm_turn(client: Client, chain: Chain) -> Call:
-    return partial(chain.turn, client)
+@dataclass(frozen=True)
+class Case:
+    prepare: Callable[[Setup, int], Awaitable[Call]]
+    usual_size: int
+    unit: str
+    on_replica: bool = False
+    only_once: bool = False
 
 
-async def streamed_turn(client: Client, chain: Chain) -> Call:
-    history, link = "".join(chain.texts), {"previous_response_id": chain.ids[-1]}
-    return lambda: client.call(RESPONSES, [new_prompt()], history, store=True, stream=True, **link)
+async def warm_turn(setup: Setup, turns: int) -> Call:
+    return partial((await setup.chain(turns)).turn, setup.client)
 
 
-async def input_items(client: Client, chain: Chain) -> Call:
-    def is_right(page: Any) -> bool:
-        return [item["content"][0]["text"] for item in page["data"]] == chain.texts[-2::-1][:PAGE]
-
-    return partial(_timed, client, "GET", f"responses/{chain.ids[-1]}/input_items?limit={PAGE}", is_right)
-
-
-async def retrieve(client: Client, chain: Chain) -> Call:
-    path = f"responses/{chain.ids[-1]}"
-    return partial(_timed, client, "GET", path, lambda response: RESPONSES.text_of_reply(response) == chain.texts[-1])
+async def cold_turn(setup: Setup, turns: int) -> Call:
+    other = Chain()
+    for _ in range(2):  # the chain is to be new to the replica, but not the code that loads it
+        await other.turn(setup.replica)
+    return partial((await setup.chain(turns)).turn, setup.replica)
 
 
-async def list_page(client: Client, chain: Chain) -> Call:
-    def is_right(page: Any) -> bool:
-        return [response["id"] for response in page["data"]][: len(chain.ids)] == chain.ids[::-1][:PAGE]
+async def replicas_taking_turns(setup: Setup, turns: int) -> Call:
+    chain = await setup.chain(turns)
 
-    return partial(_timed, client, "GET", f"responses?limit={PAGE}", is_right)
-
-
-async def delete(client: Client, chain: Chain) -> Call:
-    """Takes turns off the chain's end. The runner then checks that they are gone, which is not timed."""
-
-    def call() -> Awaitable[Reply]:
-        del chain.texts[-2:]
-        return _timed(client, "DELETE", f"responses/{chain.ids.pop()}", lambda result: result["deleted"])
+    async def call() -> Reply:
+        await chain.extend(setup.client)
+        return await chain.turn(setup.replica)
 
     return call
 
 
-async def image_in_history(client: Client, kilobytes: int) -> Call:
+async def streamed_turn(setup: Setup, turns: int) -> Call:
+    chain = await setup.chain(turns)
+    history, link = "".join(chain.texts), {"previous_response_id": chain.ids[-1]}
+    return lambda: setup.client.call(RESPONSES, [new_prompt()], history, store=True, stream=True, **link)
+
+
+async def turn_after_a_reference(setup: Setup, turns: int) -> Call:
+    """A branch of the shared chain, whose first turn refers to an item of another thread."""
+    client, trunk, prompt = setup.client, await setup.chain(turns), new_prompt()
+    other = await Chain().extend(client)
+    items = [{"type": "item_reference", "id": other.item_ids[0]}, *messages([prompt])]
+    first = await client.generate(RESPONSES, items, store=True, previous_response_id=trunk.ids[-1])
+    return partial(Chain([first.id], [*trunk.texts, other.text, prompt, first.text]).turn, client)
+
+
+async def input_items(setup: Setup, turns: int) -> Call:
+    chain = await setup.chain(turns)
+
+    def is_right(page: Any) -> bool:
+        return [item["content"][0]["text"] for item in page["data"]] == chain.texts[-2::-1][:PAGE]
+
+    return partial(_timed, setup.client, "GET", f"responses/{chain.ids[-1]}/input_items?limit={PAGE}", is_right)
+
+
+async def delete(setup: Setup, turns: int) -> Call:
+    """Takes turns off the chain's end."""
+    chain = await setup.chain(turns)
+
+    def call() -> Awaitable[Reply]:
+        del chain.texts[-2:]
+        return _timed(setup.client, "DELETE", f"responses/{chain.ids.pop()}", lambda result: result["deleted"])
+
+    return call
+
+
+async def live_chains(setup: Setup, count: int) -> Call:
+    """Chains of 40 KB take turns, so that each call is on the one that was used longest ago."""
+    chains = [Chain() for _ in range(count)]
+    for prompts in (20, 20, 1):
+        for chain in chains:
+            await chain.extend(setup.client, prompts)
+    in_turn = cycle(chains)
+    return lambda: next(in_turn).turn(setup.client)
+
+
+async def very_long_chain(setup: Setup, kilobytes: int) -> Call:
+    """At ten times the usual size it outgrows the cache of chains. Its turns are large, to be quick to build."""
+    chain = Chain()
+    for start in range(0, kilobytes, LARGE_TURN_ITEMS):
+        await chain.extend(setup.client, min(LARGE_TURN_ITEMS, kilobytes - start))
+    return partial(chain.turn, setup.client)
+
+
+async def image_in_history(setup: Setup, kilobytes: int) -> Call:
     """The size is that of the data URL."""
     pixels = b"\x89PNG\r\n\x1a\n" + random.randbytes(750 * kilobytes)
     url, prompt = f"data:image/png;base64,{base64.b64encode(pixels).decode()}", new_prompt()
     parts = [{"type": "input_image", "image_url": url}, {"type": "input_text", "text": prompt}]
-    first = await client.generate(RESPONSES, [{"role": "user", "content": parts}], model=IMAGE_MODEL, store=True)
+    first = await setup.client.generate(RESPONSES, [{"role": "user", "content": parts}], model=IMAGE_MODEL, store=True)
     history, options = f'"{url}"{prompt}{first.text}', {"model": IMAGE_MODEL, "previous_response_id": first.id}
-    return lambda: client.call(RESPONSES, [new_prompt()], history, store=True, **options)
+    return lambda: setup.client.call(RESPONSES, [new_prompt()], history, store=True, **options)
 
 
-async def many_tools(client: Client, count: int) -> Call:
+async def many_tools(setup: Setup, count: int) -> Call:
     instructions, descriptions = prose(INSTRUCTION_BYTES_PER_TOOL * count), [prose(200) for _ in range(count)]
     properties = {name: {"type": "string", "description": f"The {name} to use."} for name in ("path", "query", "mode")}
     schema = {"type": "object", "properties": properties, "required": ["path"]}
@@ -94,42 +138,67 @@ async def many_tools(client: Client, count: int) -> Call:
         for number, description in enumerate(descriptions)
     ]
     preamble = "".join([instructions, *descriptions])
-    return lambda: client.call(RESPONSES, [new_prompt()], preamble, store=True, instructions=instructions, tools=tools)
+    return lambda: setup.client.call(
+        RESPONSES, [new_prompt()], preamble, store=True, instructions=instructions, tools=tools
+    )
 
 
-async def resent_history(client: Client, items: int) -> Call:
+async def resent_history(setup: Setup, items: int) -> Call:
     history = _history(items)
-    return lambda: client.call(RESPONSES, [*history, new_prompt()], store=True)
+    return lambda: setup.client.call(RESPONSES, [*history, new_prompt()], store=True)
 
 
-async def conversation_turn(client: Client, items: int) -> Call:
-    history, conversation = _history(items), (await client.request("POST", "conversations", {"metadata": {}}))["id"]
+async def conversation_turn(setup: Setup, items: int) -> Call:
+    history, conversation = (
+        _history(items),
+        (await setup.client.request("POST", "conversations", {"metadata": {}}))["id"],
+    )
     for start in range(0, items, PAGE):
         added = {"items": messages(history[start : start + PAGE])}
-        await client.request("POST", f"conversations/{conversation}/items", added)
+        await setup.client.request("POST", f"conversations/{conversation}/items", added)
 
     async def call() -> Reply:
         prompt = new_prompt()
-        reply = await client.call(RESPONSES, [prompt], "".join(history), conversation=conversation)
+        reply = await setup.client.call(RESPONSES, [prompt], "".join(history), conversation=conversation)
         history.extend([prompt, reply.text])
         return reply
 
     return call
 
 
-async def background_job(client: Client, deltas: int) -> Call:
+async def background_job(setup: Setup, deltas: int) -> Call:
     """Followed as a stream, since polling would add its own cost."""
-    return lambda: client.call(RESPONSES, [new_prompt(deltas, gap_ms=0)], background=True, stream=True)
+    return lambda: setup.client.call(RESPONSES, [new_prompt(deltas, gap_ms=0)], background=True, stream=True)
 
 
-async def chat_history(client: Client, items: int) -> Call:
+async def chat_history(setup: Setup, items: int) -> Call:
     history = _history(items)
-    return lambda: client.call(CHAT, [*history, new_prompt()])
+    return lambda: setup.client.call(CHAT, [*history, new_prompt()])
 
 
-async def chat_grammar(client: Client, words: int) -> Call:
+async def chat_grammar(setup: Setup, words: int) -> Call:
     response_format = {"type": "grammar", "grammar": GRAMMAR}
-    return lambda: client.call(CHAT, [new_prompt(words, gap_ms=0)], response_format=response_format)
+    return lambda: setup.client.call(CHAT, [new_prompt(words, gap_ms=0)], response_format=response_format)
+
+
+CASES = {
+    "Turn in a chain": Case(warm_turn, 200, "turns"),
+    "Turn in a chain, streamed": Case(streamed_turn, 200, "turns"),
+    "Turn in a chain, new to the replica": Case(cold_turn, 200, "turns", on_replica=True, only_once=True),
+    "Turn in a chain, two replicas in turn": Case(replicas_taking_turns, 200, "turns", on_replica=True),
+    "Turn in a chain with an item reference": Case(turn_after_a_reference, 200, "turns"),
+    "input_items of the last turn": Case(input_items, 200, "turns"),
+    "DELETE the last turn": Case(delete, 200, "turns"),
+    "Turn in one of many live chains": Case(live_chains, 100, "chains"),
+    "Turn in a very long chain": Case(very_long_chain, 3400, "KB"),
+    "Turn after an image": Case(image_in_history, 800, "KB"),
+    "Turn in a conversation": Case(conversation_turn, 200, "items"),
+    "Tools, with 300 B of instructions each": Case(many_tools, 10, "tools"),
+    "History resent and stored": Case(resent_history, 40, "items"),
+    "Background job, streamed": Case(background_job, 200, "deltas"),
+    "Chat with a history": Case(chat_history, 40, "messages"),
+    "Chat with a grammar": Case(chat_grammar, 100, "words"),
+}
 
 
 def _history(items: int) -> list[str]:

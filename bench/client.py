@@ -1,15 +1,17 @@
 """Makes one call, times it and checks the reply, so that a wrong answer can never pass for a fast one."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
+from urllib.parse import urljoin
 
 import aiohttp
 import msgspec
 
-from bench.dialogue import answer, with_lookups
+from bench.dialogue import answer, new_prompt, with_lookups
 from bench.gateway import Gateway
 
 MAX_EVENT_BYTES = 2**24
@@ -24,11 +26,6 @@ class WrongReply(Exception):
 def require(condition: object, problem: str) -> None:
     if not condition:
         raise WrongReply(problem)
-
-
-def reason(error: Exception) -> str:
-    cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
-    return f"{type(cause).__name__}: {cause}"
 
 
 def messages(texts: list[str]) -> list[dict[str, str]]:
@@ -70,7 +67,10 @@ class Reply:
     text: str = ""
     complete: bool = False
     seconds: float = 0
-    seconds_to_first_token: float | None = None
+    started: float = 0
+    item_ids: list[str] = field(default_factory=list)
+    arrivals: list[tuple[float, int]] = field(default_factory=list)
+    """When each delta of a stream came, and its length."""
 
     def checked(self, conversation: str) -> "Reply":
         require(self.complete, "the reply did not complete")
@@ -80,10 +80,16 @@ class Reply:
 
 
 @dataclass(frozen=True)
+class Sample:
+    replies: list[Reply]
+    cpu_seconds: float
+
+
+@dataclass(frozen=True)
 class Client:
     gateway: Gateway
     session: aiohttp.ClientSession
-    mcp_url: str = ""
+    mock_url: str
 
     async def call(self, api: Api, texts: list[str], remembered: str = "", **options: Any) -> Reply:
         """Send alternating user and assistant texts, which the gateway should put after the `remembered` ones."""
@@ -93,45 +99,90 @@ class Client:
 
     async def generate(self, api: Api, items: list[Any], at_first_token: Hook | None = None, **options: Any) -> Reply:
         """The reply is not yet checked. A stream is not read while `at_first_token` runs."""
-        body = msgspec.json.encode({"model": self.gateway.model, api.messages_field: items, **options})
-        started = perf_counter()
-        async with self._open("POST", api.path, body) as http:
+        body, started = self.body(api, items, **options), perf_counter()
+        async with self.open("POST", api.path, body) as http:
             streamed = options.get("stream")
-            reply = await (_read_stream(api, http, started, at_first_token) if streamed else _read_plain(api, http))
-        reply.seconds = perf_counter() - started
+            reply = await (_read_stream(api, http, at_first_token) if streamed else _read_plain(api, http))
+        reply.started, reply.seconds = started, perf_counter() - started
         return reply
 
+    def body(self, api: Api, items: list[Any], **options: Any) -> bytes:
+        return msgspec.json.encode({"model": self.gateway.model, api.messages_field: items, **options})
+
+    def mcp_server(self) -> dict[str, str]:
+        return {
+            "type": "mcp",
+            "server_label": "bench",
+            "server_url": f"{self.mock_url}/mcp",
+            "require_approval": "never",
+        }
+
+    async def sample(self, calls: Callable[[], Awaitable[list[Reply]]], drain_seconds: float) -> Sample:
+        """Pauses on both sides, which charges the calls with their own deferred work and with no earlier call's."""
+        pause = drain_seconds if self.gateway.pid else 0
+        await asyncio.sleep(pause)
+        cpu_before = self.gateway.cpu_seconds()
+        replies = await calls()
+        await asyncio.sleep(pause)
+        return Sample(replies, self.gateway.cpu_seconds() - cpu_before)
+
     async def request(self, method: str, path: str, body: Any = None, status: int = 200) -> Any:
-        async with self._open(method, path, body and msgspec.json.encode(body), status) as http:
+        async with self.open(method, path, body and msgspec.json.encode(body), status) as http:
             return msgspec.json.decode(await http.read())
 
     @asynccontextmanager
-    async def _open(
+    async def open(
         self, method: str, path: str, body: bytes | None, status: int = 200
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         headers = {"authorization": f"Bearer {self.gateway.key}", "content-type": "application/json"}
-        url = f"{self.gateway.url.rstrip('/')}/{path}"
+        url = urljoin(f"{self.gateway.url.rstrip('/')}/", path)
         async with self.session.request(method, url, data=body, headers=headers, allow_redirects=False) as http:
             if http.status != status:
                 raise WrongReply(f"HTTP {http.status}: {await http.text()}")
             yield http
 
 
+@dataclass
+class Chain:
+    ids: list[str | None] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+
+    async def extend(self, client: Client, prompts: int = 1) -> Reply:
+        """The reply is unchecked, which keeps building quick. Any later check covers every turn before it."""
+        new = [new_prompt() for _ in range(prompts)]
+        link: dict[str, Any] = {"previous_response_id": self.ids[-1]} if self.ids else {}
+        reply = await client.generate(RESPONSES, messages(new), store=True, **link)
+        self.ids.append(reply.id)
+        self.texts += [*new, reply.text]
+        return reply
+
+    async def turn(self, client: Client) -> Reply:
+        return (await self.extend(client)).checked("".join(self.texts[:-1]))
+
+
+@asynccontextmanager
+async def connected(gateway: Gateway, mock: Gateway, seconds: float) -> AsyncIterator[Client]:
+    """A client for one step of a benchmark, which may last `seconds`."""
+    async with asyncio.timeout(seconds), aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+        yield Client(gateway, session, mock.url)
+
+
 async def _read_plain(api: Api, http: aiohttp.ClientResponse) -> Reply:
     data = msgspec.json.decode(await http.read())
-    return Reply(data["id"], api.text_of_reply(data), api.is_complete(data))
+    item_ids = [item["id"] for item in data.get("output", [])]
+    return Reply(data["id"], api.text_of_reply(data), api.is_complete(data), item_ids=item_ids)
 
 
-async def _read_stream(api: Api, http: aiohttp.ClientResponse, started: float, at_first_token: Hook | None) -> Reply:
+async def _read_stream(api: Api, http: aiohttp.ClientResponse, at_first_token: Hook | None) -> Reply:
     reply, deltas = Reply(), []
     while line := await http.content.readline(max_line_length=MAX_EVENT_BYTES):
         if line.startswith(b"data:") and not line.rstrip().endswith(b"[DONE]"):
             event = msgspec.json.decode(line.removeprefix(b"data:"))
-            deltas.append(api.text_of_event(event))
             reply.complete |= api.is_complete(event)
-            if deltas[-1] and reply.seconds_to_first_token is None:
-                reply.seconds_to_first_token = perf_counter() - started
-                if at_first_token:
+            if delta := api.text_of_event(event):
+                deltas.append(delta)
+                reply.arrivals.append((perf_counter(), len(delta)))
+                if at_first_token and len(deltas) == 1:
                     await at_first_token()
     reply.text = "".join(deltas)
     return reply

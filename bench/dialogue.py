@@ -14,11 +14,13 @@ from itertools import accumulate, cycle, islice
 MODEL = "glm5.3"
 PROMPT_BYTES = 1024
 DELTA_GAP_MS = 5
+TOKEN_GAP_MS = 20  # a model's usual pace; the mock notes when it sends each delta of such a stream
 
 _TAG = re.compile(rb"#[0-9a-f]{8}")
 _IMAGE = re.compile(rb';base64,[^"]*')
 _DELTAS_WANTED = re.compile(rb"Answer in (\d+) deltas, (\d+) ms apart")
 _LOOKUPS_WANTED = re.compile(rb"Look up (\d+) keys, (\d+) at a time, in (\d+) ms each")
+_CALL_WANTED = re.compile(rb'Call (\w+) with (\w+)=([^;"]*);')
 _LOOKED_UP = "The key stands for"
 
 # Word frequencies follow Zipf's law, so that compression and search indexes meet something like prose.
@@ -41,6 +43,16 @@ def new_prompt(deltas: int = 1, gap_ms: int = DELTA_GAP_MS) -> str:
 
 def new_tool_prompt(rounds: int, at_a_time: int, tool_ms: int) -> str:
     return prose(PROMPT_BYTES, f"Look up {rounds * at_a_time} keys, {at_a_time} at a time, in {tool_ms} ms each.")
+
+
+def call_prompt(tool: str, parameter: str, value: str) -> str:
+    return f"Call {tool} with {parameter}={value};"
+
+
+def call_wanted(conversation: bytes) -> list[str] | None:
+    """The arguments of `call_prompt`, until the call has its output."""
+    wanted = _CALL_WANTED.search(conversation)
+    return [part.decode() for part in wanted.groups()] if wanted and b"_call_output" not in conversation else None
 
 
 def tool_description(tool_ms: int) -> str:
@@ -78,9 +90,14 @@ def answer(conversation: bytes) -> list[str]:
     return [opening, *(f" {word}" for word in islice(cycle(_VOCABULARY), 1, int(wanted[1]) if wanted else 1))]
 
 
-def seconds_between_deltas(conversation: bytes) -> float:
+def receipt(text: str) -> str:
+    """The checksum that opens an answer, which names its stream."""
+    return text[1:9]
+
+
+def ms_between_deltas(conversation: bytes) -> int:
     wanted = _DELTAS_WANTED.search(conversation)
-    return int(wanted[2]) / 1000 if wanted else 0
+    return int(wanted[2]) if wanted else 0
 
 
 def _checksum(conversation: bytes) -> int:

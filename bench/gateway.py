@@ -47,7 +47,7 @@ class Gateway(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return sum(map(_cpu_seconds, self._processes()))
 
     def resident_bytes(self) -> int:
-        return sum(process.memory_info().rss for process in self._processes())
+        return psutil.Process(self.pid).memory_info().rss
 
     def disk_bytes(self) -> int:
         """The size of every file in the data folder, write-ahead logs included."""

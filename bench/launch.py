@@ -25,13 +25,13 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def direct(port: int) -> Gateway:
-    return Gateway(DIRECT, f"http://127.0.0.1:{port}/v2", pid=None)
+def direct(port: int, base: str = "v2") -> Gateway:
+    return Gateway(DIRECT, f"http://127.0.0.1:{port}/{base}", pid=None)
 
 
 @contextmanager
 def lasting_database(database_url: str | None) -> Iterator[str]:
-    """A database that outlives a restart: the one given, or a temporary SQLite file."""
+    """A database for several processes: the one given, or a temporary SQLite file."""
     with TemporaryDirectory(prefix="smriti-bench-") as folder:
         yield database_url or f"sqlite:///{folder}/smriti.db"
 
@@ -43,10 +43,12 @@ def mock_upstream(port: int) -> Iterator[None]:
 
 
 @contextmanager
-def smriti(upstream: Gateway, database_url: str | None) -> Iterator[Gateway]:
+def smriti(upstream: Gateway, database_url: str | None, config: str = "") -> Iterator[Gateway]:
     port = free_port()
     with TemporaryDirectory(prefix="smriti-bench-") as folder:
+        Path(folder, "smriti.toml").write_text(config)
         settings = {
+            "SMRITI_CONFIG": "smriti.toml",
             "SARVAM_API_KEY": upstream.key,
             "SARVAM_BASE_URL": upstream.url,
             "SMRITI_DATABASE_URL": database_url or f"sqlite:///{folder}/smriti.db",
@@ -57,22 +59,34 @@ def smriti(upstream: Gateway, database_url: str | None) -> Iterator[Gateway]:
             yield replace(upstream, name=SMRITI, url=f"http://127.0.0.1:{port}/v1", pid=pid, data=data)
 
 
+def command(*arguments: str, **settings: str) -> str:
+    """Runs a `smriti` command, and gives what it printed."""
+    with TemporaryDirectory(prefix="smriti-bench-") as folder:
+        program = [sys.executable, "-m", "app", *arguments]
+        return subprocess.check_output(
+            program, cwd=folder, env=_environment(settings), stderr=subprocess.DEVNULL, text=True, timeout=START_SECONDS
+        )
+
+
+def _environment(settings: dict[str, str]) -> dict[str, str]:
+    """The caller's own settings are left out, so that the figures are those of the defaults."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("SMRITI_", "SARVAM_"))}
+    return inherited | settings | {"PYTHONPATH": str(PROJECT_ROOT)}
+
+
 @contextmanager
-def _server(command: list[str], port: int, ready_path: str, cwd: Path, settings: dict[str, str]) -> Iterator[int]:
+def _server(program: list[str], port: int, ready_path: str, cwd: Path, settings: dict[str, str]) -> Iterator[int]:
     if _is_ready(port, ready_path):
         raise SystemExit(f"Port {port} is already in use. If that is the mock, pass --upstream-running.")
-    # The caller's own settings are left out, so that the figures are those of the defaults.
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("SMRITI_", "SARVAM_"))}
-    env = inherited | settings | {"PYTHONPATH": str(PROJECT_ROOT)}
     with TemporaryFile("w+") as log:
-        arguments = [sys.executable, "-m", *command, "--port", str(port)]
-        process = subprocess.Popen(arguments, cwd=cwd, env=env, stdout=log, stderr=log)
+        arguments = [sys.executable, "-m", *program, "--port", str(port)]
+        process = subprocess.Popen(arguments, cwd=cwd, env=_environment(settings), stdout=log, stderr=log)
         try:
             deadline = time.monotonic() + START_SECONDS
             while not _is_ready(port, ready_path):
                 if process.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
-                    raise SystemExit(f"`python -m {' '.join(command)}` did not become ready:\n{log.read()}")
+                    raise SystemExit(f"`python -m {' '.join(program)}` did not become ready:\n{log.read()}")
                 time.sleep(0.02)
             yield process.pid
         finally:

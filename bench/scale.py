@@ -2,25 +2,18 @@
 
 import asyncio
 import resource
-import subprocess
-import sys
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 from time import perf_counter
 
-import aiohttp
-import uvloop
-
 from bench import launch, report
-from bench.client import RESPONSES, Client, Hook, reason, require
+from bench.client import RESPONSES, Client, Hook, connected, require
 from bench.dialogue import new_prompt
 from bench.gateway import Gateway
+from bench.report import Rows, megabytes, percentile
 
 OPENING_AT_ONCE = 32
 STEP_TIMEOUT_SECONDS = 60
-
-Rows = list[list[str]]
 
 
 @dataclass(frozen=True)
@@ -46,38 +39,27 @@ def allow_open_files() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard == resource.RLIM_INFINITY else min(wanted, hard), hard))
 
 
-def measure(plan: Plan, direct: Gateway, database_url: str) -> Rows:
-    help_seconds = median(_help_seconds() for _ in range(plan.repeats))
-    started = perf_counter()
-    with launch.smriti(direct, database_url) as smriti:
-        return [
-            ["Measure", "Figure"],
-            ["`smriti --help`", f"{help_seconds:.2f} s"],
-            ["Time to ready, with any migrations", f"{perf_counter() - started:.2f} s"],
-            ["Memory when idle", _megabytes(smriti.resident_bytes())],
-            # The slow reader comes first: memory that the streams have freed would hide what it holds.
-            *uvloop.run(_step("Slow reader", _slow_reader, plan, smriti, direct)),
-            *uvloop.run(_step("Open streams", _open_streams, plan, smriti, direct)),
-        ]
+async def measure(plan: Plan, direct: Gateway, smriti: Gateway, seconds_to_ready: float) -> Rows:
+    rows = [
+        ["Measure", "Figure"],
+        ["Time to ready, with any migrations", f"{seconds_to_ready:.2f} s"],
+        ["`smriti --help`", f"{median(_help_seconds() for _ in range(plan.repeats)):.2f} s"],
+        ["Memory when idle", megabytes(smriti.resident_bytes())],
+    ]
+    # The slow reader comes first: memory that the streams have freed would hide what it holds.
+    for name, step in (("Slow reader", _slow_reader), ("Open streams", _open_streams)):
+        try:
+            async with connected(smriti, direct, STEP_TIMEOUT_SECONDS) as client:
+                rows += await step(plan, client, replace(client, gateway=direct))
+        except Exception as error:
+            rows.append([name, report.failed(error)])
+    return rows
 
 
 def _help_seconds() -> float:
     started = perf_counter()
-    command = [sys.executable, "-m", "app", "--help"]
-    subprocess.run(command, cwd=launch.PROJECT_ROOT, capture_output=True, check=True, timeout=STEP_TIMEOUT_SECONDS)
+    launch.command("--help")
     return perf_counter() - started
-
-
-async def _step(
-    name: str, run: Callable[[Plan, Client, Client], Awaitable[Rows]], plan: Plan, smriti: Gateway, direct: Gateway
-) -> Rows:
-    print(name, file=sys.stderr)
-    try:
-        connector = aiohttp.TCPConnector(limit=0)
-        async with asyncio.timeout(STEP_TIMEOUT_SECONDS), aiohttp.ClientSession(connector=connector) as session:
-            return await run(plan, Client(smriti, session), Client(direct, session))
-    except Exception as error:
-        return [[name, *report.failed(reason(error), 1)]]
 
 
 async def _slow_reader(plan: Plan, smriti: Client, _: Client) -> Rows:
@@ -92,7 +74,7 @@ async def _slow_reader(plan: Plan, smriti: Client, _: Client) -> Rows:
 
     await _stream(smriti, plan.large_deltas, gap_ms=0, at_first_token=stall)
     name = f"Memory added by a stalled reader of {plan.large_deltas:,} deltas"
-    return [[name, _megabytes(max(resident) - resident[0])]]
+    return [[name, megabytes(max(resident) - resident[0])]]
 
 
 async def _open_streams(plan: Plan, smriti: Client, direct: Client) -> Rows:
@@ -112,7 +94,7 @@ async def _open_streams(plan: Plan, smriti: Client, direct: Client) -> Rows:
         resident = smriti.gateway.resident_bytes()
         require(not any(stream.done() for stream in streams), "a stream ended before the measurement did")
     return [
-        [f"Memory with {plan.streams:,} open streams, deltas {plan.gap_ms:,} ms apart", _megabytes(resident)],
+        [f"Memory with {plan.streams:,} open streams, deltas {plan.gap_ms:,} ms apart", megabytes(resident)],
         ["A stored create meanwhile, added p50", f"{1000 * added_p50:.1f} ms"],
         ["A stored create meanwhile, added p99", f"{1000 * added_p99:.1f} ms"],
     ]
@@ -127,12 +109,8 @@ async def _added_latency(plan: Plan, smriti: Client, direct: Client) -> tuple[fl
     deadline = perf_counter() + plan.seconds
     pairs = [(await seconds(smriti), await seconds(direct)) for _ in range(plan.calls) if perf_counter() < deadline]
     through, bare = map(list, zip(*pairs, strict=True))
-    return median(through) - median(bare), report.p99(through) - report.p99(bare)
+    return median(through) - median(bare), percentile(through, 99) - percentile(bare, 99)
 
 
 async def _stream(client: Client, deltas: int, gap_ms: int, at_first_token: Hook | None = None) -> None:
     await client.call(RESPONSES, [new_prompt(deltas, gap_ms)], store=True, stream=True, at_first_token=at_first_token)
-
-
-def _megabytes(size: int) -> str:
-    return f"{size / 1e6:.1f} MB"

@@ -47,5 +47,7 @@ async def _result(method: str, params: Json) -> Json | None:
             return _UNCACHED | {"tools": TOOLS}
         case "tools/call":
             await asyncio.sleep(_TOOL_MS[params["name"]] / 1000)
-            return {"content": [{"type": "text", "text": look_up(params["arguments"]["key"])}], "isError": False}
+            arguments = params["arguments"]
+            text = "x" * int(arguments["size"]) if "size" in arguments else look_up(arguments["key"])
+            return {"content": [{"type": "text", "text": text}], "isError": False}
     return None

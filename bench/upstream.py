@@ -3,16 +3,30 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from functools import partial
+from time import perf_counter
 
 import msgspec
 import uvloop
 from aiohttp import web
 
 from bench import shapes, toolserver
-from bench.dialogue import MODEL, answer, lookups, seconds_between_deltas, tool_description
+from bench.dialogue import (
+    MODEL,
+    TOKEN_GAP_MS,
+    answer,
+    call_wanted,
+    lookups,
+    ms_between_deltas,
+    receipt,
+    tool_description,
+)
 from bench.shapes import Calls, Json
 
+SKIM_ABOVE_BYTES = 2**18
+
 _ABSENT = msgspec.Raw(b"null")
+_sent: dict[str, list[tuple[float, int]]] = {}
+"""By receipt: when each delta of a stream was sent, and its length. All processes of a machine share the clock."""
 
 
 class _Request(msgspec.Struct):
@@ -27,13 +41,32 @@ class _Request(msgspec.Struct):
     def conversation(self) -> bytes:
         return b"".join([self.instructions, self.tools, self.input, self.messages])
 
-    def call(self, position: int, tool_ms: int, key: str) -> dict[str, str]:
-        """The calls of a round go to different tools, since a gateway may run those of one tool in turn."""
+    def calls(self, conversation: bytes) -> Calls:
+        """The lookups of a round go to different tools, since a gateway may run those of one tool in turn."""
+        if self.tools == _ABSENT:
+            return []
+        if wanted := call_wanted(conversation):
+            tool, parameter, value = wanted
+            return [self._call("name", tool, 0, {parameter: value})]
+        due = enumerate(lookups(conversation))
+        return [self._call("description", tool_description(ms), position, {"key": key}) for position, (ms, key) in due]
+
+    def _call(self, field: str, text: str, position: int, arguments: Json) -> dict[str, str]:
         functions = [tool.get("function", tool) for tool in msgspec.json.decode(self.tools)]
-        names = [tool["name"] for tool in functions if tool_description(tool_ms) in (tool.get("description") or "")]
+        names = [function["name"] for function in functions if text in (function.get(field) or "")]
         if position >= len(names):
             raise web.HTTPBadRequest(text="A tool that the prompt asks for was not offered.")
-        return {"name": names[position], "arguments": f'{{"key":"{key}"}}'}
+        return {"name": names[position], "arguments": msgspec.json.encode(arguments).decode()}
+
+
+async def _read(request: web.Request) -> _Request:
+    """Under /skim, a large body is not parsed, since that would hold up the small calls that are being timed."""
+    if request.match_info["base"] != "skim" or (request.content_length or 0) <= SKIM_ABOVE_BYTES:
+        return msgspec.json.decode(await request.content.read(), type=_Request)
+    stream, tail = False, b""
+    async for chunk in request.content.iter_any():
+        stream, tail = stream or b'"stream":true' in tail + chunk, chunk[-16:]
+    return _Request(stream)
 
 
 async def _generate(
@@ -41,23 +74,28 @@ async def _generate(
     streamed: Callable[[list[str], Calls], Iterator[bytes]],
     request: web.Request,
 ) -> web.StreamResponse:
-    asked = msgspec.json.decode(await request.content.read(), type=_Request)
+    asked = await _read(request)
     conversation = asked.conversation()
-    due = [] if asked.tools == _ABSENT else lookups(conversation)
-    calls = [asked.call(position, *lookup) for position, lookup in enumerate(due)]
+    calls = asked.calls(conversation)
     deltas = [] if calls else answer(conversation)
     if not asked.stream:
         return web.Response(body=msgspec.json.encode(plain(deltas, calls)), content_type="application/json")
 
-    gap = seconds_between_deltas(conversation)
+    gap_ms = ms_between_deltas(conversation)
     reply = web.StreamResponse(headers={"content-type": "text/event-stream"})
     await reply.prepare(request)
     # A stream is an opening, one write per delta and a closing. Only the gaps between deltas take time.
     for position, frames in enumerate(streamed(deltas, calls)):
         if 1 < position <= len(deltas):
-            await asyncio.sleep(gap)
+            await asyncio.sleep(gap_ms / 1000)
+        if gap_ms == TOKEN_GAP_MS and 1 <= position <= len(deltas):
+            _sent.setdefault(receipt(deltas[0]), []).append((perf_counter(), len(deltas[position - 1])))
         await reply.write(frames)
     return reply
+
+
+async def _take_sent(request: web.Request) -> web.Response:
+    return web.json_response(_sent.pop(request.match_info["receipt"]))
 
 
 async def _models(_: web.Request) -> web.Response:
@@ -67,11 +105,13 @@ async def _models(_: web.Request) -> web.Response:
 
 def serve(port: int) -> None:
     app = web.Application()
-    app.router.add_get("/{version:v1|v2}/models", _models)
+    base = "/{base:v1|v2|skim}"
+    app.router.add_get(f"{base}/models", _models)
+    app.router.add_get(f"{base}/sent/{{receipt}}", _take_sent)
     for path, plain, streamed in (
         ("responses", shapes.response, shapes.response_stream),
         ("chat/completions", shapes.completion, shapes.completion_stream),
     ):
-        app.router.add_post(f"/{{version:v1|v2}}/{path}", partial(_generate, plain, streamed))
-    app.router.add_post("/{version:v1|v2}/mcp", toolserver.handle)
+        app.router.add_post(f"{base}/{path}", partial(_generate, plain, streamed))
+    app.router.add_post(f"{base}/mcp", toolserver.handle)
     web.run_app(app, host="127.0.0.1", port=port, access_log=None, print=None, loop=uvloop.new_event_loop())

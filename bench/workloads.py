@@ -1,144 +1,138 @@
-"""The workloads. To add one, write a function that returns a `Sample` and list it in `WORKLOADS`."""
+"""The loads that gateways are compared on. To add one, write a function and list it in `WORKLOADS`."""
 
 import asyncio
+from bisect import bisect_left
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from statistics import median
 from time import perf_counter
 from typing import Any
 
 from bench import toolserver
-from bench.client import CHAT, RESPONSES, Api, Client, Reply
-from bench.dialogue import new_prompt, new_tool_prompt
-from bench.gateway import DIRECT
-from bench.tool_loop import run_tools_directly
+from bench.client import CHAT, RESPONSES, Api, Chain, Client, Reply, Sample
+from bench.dialogue import TOKEN_GAP_MS, new_prompt, new_tool_prompt, receipt
+from bench.report import percentile
 
 CLIENTS = 32
+CPU, DISK, WAIT = "CPU ms a call", "MB on disk", "ms a call, p50"
+TOKEN_DELAY, FIRST_TOKEN_DELAY = "ms added to each token, p95", "ms added to the first token, p50"
+
+Figures = dict[str, float]
 
 
 @dataclass(frozen=True)
-class Scale:
+class Plan:
     calls: int  # a load stops at this many calls or after `seconds`, whichever comes first
     seconds: float
     turns: int
     deltas: int
     drain_seconds: float  # for work that a gateway does after replying, such as indexing
-    settle_seconds: float  # for its files to stop changing
     rounds: int
 
 
-FULL = Scale(calls=5000, seconds=2, turns=200, deltas=200, drain_seconds=1, settle_seconds=3, rounds=3)
-QUICK = Scale(calls=64, seconds=0.3, turns=8, deltas=10, drain_seconds=0, settle_seconds=0, rounds=1)
+FULL = Plan(calls=5000, seconds=2, turns=200, deltas=200, drain_seconds=1, rounds=3)
+QUICK = Plan(calls=4, seconds=0.3, turns=4, deltas=12, drain_seconds=0, rounds=1)
 
 
 @dataclass(frozen=True)
-class Sample:
-    replies: list[Reply]
-    seconds: float
-    cpu_seconds: float
+class Workload:
+    title: str
+    run: Callable[[Client, Plan], Awaitable[Figures]]
+    is_over_direct: bool = False
+    """Whether the figures of calling the mock with no gateway are subtracted."""
 
 
-Workload = Callable[[Client, Scale], Awaitable[Sample]]
-
-
-async def create(client: Client, scale: Scale) -> Sample:
-    return await _load(client, scale, RESPONSES, store=True)
-
-
-async def stream(client: Client, scale: Scale) -> Sample:
-    return await _load(client, scale, RESPONSES, scale.deltas, store=True, stream=True)
-
-
-async def chat(client: Client, scale: Scale) -> Sample:
-    return await _load(client, scale, CHAT)
-
-
-async def chat_stream(client: Client, scale: Scale) -> Sample:
-    return await _load(client, scale, CHAT, scale.deltas, stream=True)
-
-
-async def chain(client: Client, scale: Scale) -> Sample:
-    """One client chains turns. Only the last quarter is measured, where the history is longest."""
-    history: list[str] = []
-    link: dict[str, Any] = {}
-
-    async def turn() -> Reply:
-        prompt = new_prompt()
-        if client.gateway.name == DIRECT:  # with no gateway to remember it, a client resends the history
-            reply = await client.call(RESPONSES, [*history, prompt])
-        else:
-            reply = await client.call(RESPONSES, [prompt], remembered="".join(history), store=True, **link)
-        history.extend([prompt, reply.text])
-        link["previous_response_id"] = reply.id
-        return reply
+async def chain(client: Client, plan: Plan) -> Figures:
+    """One client chains turns. CPU is that of the last quarter, where the history is longest."""
+    chain, measured = Chain(), plan.turns // 4
 
     async def turns(count: int) -> list[Reply]:
-        return [await turn() for _ in range(count)]
+        return [await chain.turn(client) for _ in range(count)]
 
-    measured = scale.turns // 4
-    await turns(scale.turns - measured)
-    return await sample(client, scale.drain_seconds, lambda: turns(measured))
+    async def settled_disk_bytes() -> int:
+        await asyncio.sleep(2 * plan.drain_seconds)
+        return client.gateway.disk_bytes()
 
-
-async def mcp(client: Client, scale: Scale) -> Sample:
-    """Two rounds of one instant tool call, then the answer."""
-    return await _with_tools(client, scale, rounds=2, at_a_time=1, tool_ms=0)
-
-
-async def mcp_parallel(client: Client, scale: Scale) -> Sample:
-    """Four slow tools in one round. A gateway that runs them in turn adds three times their length."""
-    return await _with_tools(client, scale, rounds=1, at_a_time=toolserver.SLOW_TOOLS, tool_ms=toolserver.SLOW_MS)
+    disk_before = await settled_disk_bytes()
+    await turns(plan.turns - measured)
+    figures = _cpu(await client.sample(partial(turns, measured), plan.drain_seconds))
+    return figures | ({DISK: (await settled_disk_bytes() - disk_before) / 1e6} if client.gateway.data else {})
 
 
-# The chain comes first because its disk growth is measured on fresh storage.
-WORKLOADS: dict[str, Workload] = {
-    "chain": chain,
-    "create": create,
-    "stream": stream,
-    "chat": chat,
-    "chat-stream": chat_stream,
-    "mcp": mcp,
-    "mcp-parallel": mcp_parallel,
-}
+async def tokens(client: Client, plan: Plan) -> Figures:
+    """Streams at a model's pace, whose starts are spread out as those of separate users are."""
+    count = plan.deltas // 4
+
+    def call() -> Awaitable[Reply]:
+        return client.call(RESPONSES, [new_prompt(count, TOKEN_GAP_MS)], store=True, stream=True)
+
+    replies = await _repeat(plan, call, CLIENTS, stagger_seconds=count * TOKEN_GAP_MS / 1000 / CLIENTS)
+    delays = []
+    for reply in replies:
+        sent = await client.request("GET", f"{client.mock_url}/sent/{receipt(reply.text)}")
+        delays += token_delays(sent, reply.arrivals)
+    first_token = median(reply.arrivals[0][0] - reply.started for reply in replies)
+    return {TOKEN_DELAY: 1000 * percentile(delays, 95), FIRST_TOKEN_DELAY: 1000 * first_token}
 
 
-async def _with_tools(client: Client, scale: Scale, rounds: int, at_a_time: int, tool_ms: int) -> Sample:
-    """One client, so that the added time holds no queueing. The server is stateless, so its session can be kept."""
-    server = {"type": "mcp", "server_label": "bench", "server_url": client.mcp_url, "require_approval": "never"}
+def token_delays(sent: list[tuple[float, int]], arrivals: list[tuple[float, int]]) -> list[float]:
+    """Both lists hold times and lengths. Tokens are matched by their offsets, since a gateway may join deltas."""
+    arrived_ends = list(accumulate(length for _, length in arrivals))
+    ends = zip(sent, accumulate(length for _, length in sent), strict=True)
+    return [arrivals[bisect_left(arrived_ends, end)][0] - sent_at for (sent_at, _), end in ends]
+
+
+async def load(api: Api, client: Client, plan: Plan, **options: Any) -> Figures:
+    def call() -> Awaitable[Reply]:
+        return client.call(api, [new_prompt(plan.deltas if options.get("stream") else 1)], **options)
+
+    return _cpu(await client.sample(partial(_repeat, plan, call, CLIENTS), plan.drain_seconds))
+
+
+async def with_tools(client: Client, plan: Plan, rounds: int, at_a_time: int, tool_ms: int) -> Figures:
+    """One client, so that the time holds no queueing."""
 
     def call() -> Awaitable[Reply]:
         prompt = new_tool_prompt(rounds, at_a_time, tool_ms)
-        if client.gateway.name == DIRECT:
-            return run_tools_directly(client, prompt)
-        return client.call(RESPONSES, [prompt], store=True, tools=[server], parallel_tool_calls=True)
+        return client.call(RESPONSES, [prompt], store=True, tools=[client.mcp_server()], parallel_tool_calls=True)
 
-    return await _repeat(client, scale, call, clients=1)
-
-
-async def _load(client: Client, scale: Scale, api: Api, deltas: int = 1, **options: Any) -> Sample:
-    return await _repeat(client, scale, lambda: client.call(api, [new_prompt(deltas)], **options), CLIENTS)
+    sample = await client.sample(partial(_repeat, plan, call, 1), plan.drain_seconds)
+    return _cpu(sample) | {WAIT: 1000 * median(reply.seconds for reply in sample.replies)}
 
 
-async def _repeat(client: Client, scale: Scale, call: Callable[[], Awaitable[Reply]], clients: int) -> Sample:
+# The chain comes first, so that its growth on disk is that of fresh storage.
+WORKLOADS = {
+    "chain": Workload("Turns 151-200 of a chain", chain),
+    "tokens": Workload("32 streams at 20 ms a token", tokens, is_over_direct=True),
+    "create": Workload("Stored create", partial(load, RESPONSES, store=True)),
+    "stream": Workload("Stream of 200 deltas", partial(load, RESPONSES, store=True, stream=True)),
+    "chat": Workload("Chat", partial(load, CHAT)),
+    "chat-stream": Workload("Chat stream of 200 deltas", partial(load, CHAT, stream=True)),
+    "mcp": Workload("Two rounds of an instant MCP tool", partial(with_tools, rounds=2, at_a_time=1, tool_ms=0)),
+    "mcp-parallel": Workload(
+        "Four MCP tools of 200 ms at once",
+        partial(with_tools, rounds=1, at_a_time=toolserver.SLOW_TOOLS, tool_ms=toolserver.SLOW_MS),
+    ),
+}
+USUAL = ["chain", "tokens", "create", "stream"]
+
+
+async def _repeat(
+    plan: Plan, call: Callable[[], Awaitable[Reply]], clients: int, stagger_seconds: float = 0
+) -> list[Reply]:
     """Each client makes a new call as soon as its last one is answered."""
-    tickets = iter(range(scale.calls))
+    tickets, deadline = iter(range(plan.calls)), perf_counter() + plan.seconds
 
-    async def one_client(deadline: float) -> list[Reply]:
-        return [await call() for _ in tickets if perf_counter() < deadline]
+    async def one_client(number: int) -> list[Reply]:
+        await asyncio.sleep(number * stagger_seconds)
+        return [await call() for ticket in tickets if ticket == 0 or perf_counter() < deadline]
 
-    async def all_clients() -> list[Reply]:
-        deadline = perf_counter() + scale.seconds
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(one_client(deadline)) for _ in range(clients)]
-        return [reply for task in tasks for reply in task.result()]
-
-    return await sample(client, scale.drain_seconds, all_clients)
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(one_client(number)) for number in range(clients)]
+    return [reply for task in tasks for reply in task.result()]
 
 
-async def sample(client: Client, drain_seconds: float, calls: Callable[[], Awaitable[list[Reply]]]) -> Sample:
-    # Draining on both sides charges the calls with their own deferred work and with nobody else's.
-    await asyncio.sleep(drain_seconds)
-    cpu_before, started = client.gateway.cpu_seconds(), perf_counter()
-    replies = await calls()
-    seconds = perf_counter() - started
-    await asyncio.sleep(drain_seconds)
-    return Sample(replies, seconds, client.gateway.cpu_seconds() - cpu_before)
+def _cpu(sample: Sample) -> Figures:
+    return {CPU: 1000 * sample.cpu_seconds / len(sample.replies)}

@@ -1,71 +1,87 @@
 """The benchmark runs, and never reports a wrong reply as a figure. Nothing here asserts on timing."""
 
 import os
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
+from typer.testing import CliRunner
 
-from bench import launch, report, wide
+from bench import audit, compare, launch, neighbour, report, scale, wide, workloads
+from bench.__main__ import cli
+from bench.cases import CASES
 from bench.dialogue import answer, look_up, lookups, new_tool_prompt, with_lookups
-from bench.gateway import DIRECT, Gateway
-from bench.rounds import compare
-from bench.workloads import QUICK
-
-WORKLOADS = ["chain", "create", "stream", "mcp", "mcp-parallel"]
+from bench.gateway import Gateway
 
 
-def rows_of(table: str) -> dict[tuple[str, str], dict[str, str]]:
-    header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
-    return {(row[0], row[1]): dict(zip(header, row, strict=True)) for row in rows}
+def figures(rows):
+    """The rows under the header, none of which may have failed."""
+    assert report.FAILED not in report.markdown(rows), report.markdown(rows)
+    return rows[1:]
 
 
 @pytest.fixture(scope="module")
-def tables() -> dict[str, str]:
-    """What each command prints in a quick run. They run together, since most of their time is waiting."""
-    commands = {
-        "compare": [f"--upstream-port={launch.free_port()}", *(f"--only={name}" for name in WORKLOADS)],
-        "wide": ["wide"],
-        "scale": ["scale"],
-        "audit": ["audit"],
-    }
-
-    def table(arguments: list[str]) -> str:
-        command = [sys.executable, "-m", "bench", *arguments, "--quick"]
-        run = subprocess.run(command, cwd=launch.PROJECT_ROOT, capture_output=True, text=True, timeout=120)
-        assert run.returncode == 0, run.stdout + run.stderr
-        assert "failed" not in run.stdout
-        hardware, table = run.stdout.split("\n\n")
-        assert hardware.startswith("Hardware: ")
-        return table
-
-    with ThreadPoolExecutor() as pool:
-        return dict(zip(commands, pool.map(table, commands.values()), strict=True))
+def servers():
+    """One set for every suite, since starting them is most of the cost."""
+    port = launch.free_port()
+    direct = launch.direct(port)
+    with (
+        launch.mock_upstream(port),
+        launch.lasting_database(None) as database,
+        launch.smriti(direct, database) as smriti,
+    ):
+        yield SimpleNamespace(port=port, direct=direct, database=database, smriti=smriti)
 
 
-def test_quick_run_measures_smriti(tables: dict[str, str]) -> None:
-    rows = rows_of(tables["compare"])
-    assert list(rows) == [(work, name) for work in WORKLOADS for name in ("direct", "smriti")]
-    assert rows["create", "smriti"]["Added p50 ms"] != "-"
-    assert rows["chain", "smriti"]["MB added"] != "-"
-    assert rows["stream", "smriti"]["First token ms"] != "-"
+def test_the_command_prints_ratios_beside_a_peer(servers):
+    peer = f"--peer=name=twin,url={servers.smriti.url},pid={servers.smriti.pid},workloads=create"
+    run = CliRunner().invoke(cli, ["--quick", "--upstream-running", f"--upstream-port={servers.port}", peer])
+    assert run.exit_code == 0, run.output
+    header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in run.stdout.splitlines()[2:])
+
+    assert header == ["Workload", "Measure", "smriti", "twin", "Ratio to twin"]
+    cpu, delays = workloads.CPU, [workloads.TOKEN_DELAY, workloads.FIRST_TOKEN_DELAY]
+    assert [row[1] for row in rows] == [cpu, workloads.DISK, *delays, cpu, cpu]
+    [(own, twins, ratio)] = [map(float, row[2:]) for row in rows if row[3] != "-"]
+    assert ratio == pytest.approx(own / twins, rel=0.05, abs=0.01)
 
 
-def test_wide_measures_every_case_at_both_sizes(tables: dict[str, str]) -> None:
-    rows = rows_of(tables["wide"])
-    assert {name for name, _ in rows} == {wide.COLD, *wide.ON_A_CHAIN, *wide.BY_SIZE}
-    assert all(float(row["Wall ms"]) and float(row["Wall ms at 10x"]) for row in rows.values())
+async def test_the_other_workloads_run(servers):
+    names = [name for name in workloads.WORKLOADS if name not in workloads.USUAL]
+    rows = figures(await compare.measure(names, workloads.QUICK, servers.direct, servers.smriti, []))
+
+    assert len({title for title, _, figure in rows if float(figure)}) == len(names)
 
 
-def test_scale_measures_times_and_memory(tables: dict[str, str]) -> None:
-    assert [figure.split()[1] for _, figure in rows_of(tables["scale"])] == ["s", "s", "MB", "MB", "MB", "ms", "ms"]
+def test_joined_deltas_are_charged_to_every_token_that_waited():
+    sent, arrivals = [(1, 2), (2, 3), (3, 1), (4, 4)], [(1.5, 2), (4.5, 5), (6, 3)]
+
+    assert workloads.token_delays(sent, arrivals) == [0.5, 2.5, 1.5, 2]
 
 
-def test_audit_measures_pages_and_whole_exports(tables: dict[str, str]) -> None:
-    figures = dict(rows_of(tables["audit"]).keys())
-    assert figures["Transcript: 1,000 turns"].endswith(" ms")
-    assert [figures[name].split()[-1] for name in ("smriti export", "GET /audit/export")] == ["2,000", "2,000"]
+async def test_wide_measures_every_case_at_both_sizes(servers):
+    rows = figures(await wide.measure("", wide.QUICK, servers.direct, servers.smriti, replica=servers.smriti))
+
+    assert [name for name, _, wall, wall_at_10, *_ in rows if float(wall) and float(wall_at_10)] == list(CASES)
+
+
+async def test_scale_measures_times_and_memory(servers):
+    rows = figures(await scale.measure(scale.QUICK, servers.direct, servers.smriti, seconds_to_ready=1))
+
+    assert [figure.split()[1] for _, figure in rows] == ["s", "s", "MB", "MB", "MB", "ms", "ms"]
+
+
+async def test_neighbour_measures_every_kind(servers):
+    rows = figures(await neighbour.measure("", neighbour.QUICK, servers.direct, servers.smriti, servers.database))
+
+    assert [[cell.split()[1] for cell in row[1:]] for row in rows] == [["s", "ms", "MB"]] * len(neighbour.KINDS)
+
+
+def test_audit_measures_pages_and_whole_exports(servers):
+    with launch.lasting_database(None) as database:
+        rows = {name: figure for name, figure, _ in figures(audit.measure(2000, servers.direct, database))}
+
+    assert rows["Transcript: 1,000 turns"].endswith(" ms")
+    assert [rows[name].split()[-1] for name in ("smriti export", "GET /audit/export")] == ["2,000", "2,000"]
 
 
 def test_a_lost_tool_result_or_image_changes_the_answer() -> None:
@@ -75,18 +91,16 @@ def test_a_lost_tool_result_or_image_changes_the_answer() -> None:
     assert len({answer(conversation.encode())[0] for conversation in conversations}) == len(conversations)
 
 
-async def test_wrong_replies_are_failures_not_figures() -> None:
-    port = launch.free_port()
-    url = f"http://127.0.0.1:{port}/v1"
+async def test_wrong_replies_are_failures_not_figures(servers):
     # Posing as a gateway, the mock accepts previous_response_id and remembers nothing.
-    gateways = [Gateway(DIRECT, url, None), Gateway("forgetful", url, None), Gateway("lost", f"{url}/nowhere", None)]
-    with launch.mock_upstream(port):
-        rows = rows_of(report.table({"chain": await compare("chain", gateways, QUICK)}))
+    peers = [Gateway("forgetful", servers.direct.url, None), Gateway("lost", f"{servers.direct.url}/nowhere", None)]
+    _, row = await compare.measure(["chain"], workloads.QUICK, servers.direct, servers.smriti, peers)
+    own, forgetful, lost, *ratios = row[2:]
 
-    assert rows["chain", "direct"]["Calls/s"].isdigit()
-    assert rows["chain", "forgetful"]["CPU ms/call"].startswith("failed: WrongReply: the text is wrong")
-    assert rows["chain", "forgetful"]["Calls/s"] == ""
-    assert rows["chain", "lost"]["CPU ms/call"].startswith("failed: WrongReply: HTTP 404")
+    assert float(own) > 0
+    assert forgetful.startswith("failed: WrongReply: the text is wrong")
+    assert lost.startswith("failed: WrongReply: HTTP 404")
+    assert ratios == ["-", "-"]
 
 
 @pytest.mark.parametrize("host", ["example.invalid", "192.0.2.1", "127.0.0.1@example.invalid"])
