@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 OPEN_SECONDS = 20
 IDLE_SECONDS = 30
 MAX_IDLE_SESSIONS = 32
-MAX_ACCESS_CHARACTERS = 2**16
 MAX_ACCESS_PARTS = 100
 
 
@@ -107,8 +106,6 @@ class McpServers:
 
 def _check_size(access: McpAccess, param: str) -> None:
     """Each part of the URL and the headers may be a secret, which every answer of the server is searched for."""
-    text = "".join([access.url, *access.headers, *access.headers.values()])
     parts = len(access.headers) + sum(map(access.url.count, "/&")) + access.headers.get("cookie", "").count(";")
-    if len(text) > MAX_ACCESS_CHARACTERS or parts > MAX_ACCESS_PARTS:
-        limits = f"{MAX_ACCESS_CHARACTERS:,} characters and {MAX_ACCESS_PARTS} parts"
-        raise invalid(param, f"the URL and the headers together may have at most {limits}")
+    if parts > MAX_ACCESS_PARTS:
+        raise invalid(param, f"the URL and the headers together may have at most {MAX_ACCESS_PARTS} parts")

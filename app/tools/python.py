@@ -78,7 +78,7 @@ class Sandbox:
         await asyncio.gather(*self._callers, return_exceptions=True)
         await self._cleanup.aclose()
 
-    def function(self, project: str = "") -> ServerFunction:
+    def function(self, project: str) -> ServerFunction:
         """The tool for one response: its calls share variables with each other and with no others."""
         description = f"{_DESCRIPTION} A call may take {self._seconds:g} s and {MAX_MEMORY_MB} MB."
         return ServerFunction("python", description, _CODE.schema(), _PythonSession(self, project).run)

@@ -18,7 +18,6 @@ from app.tools.function import ServerFunction, StringParameter
 
 MAX_RESULTS = 8
 MAX_HITS_READ = 200
-MAX_DOMAINS = 300
 MAX_URL_CHARACTERS = 4000
 MAX_TITLE_CHARACTERS = 200
 MAX_SNIPPET_CHARACTERS = 1000
@@ -98,8 +97,6 @@ class WebSearch:
                 "in the SMRITI_CONFIG file.",
                 param=param,
             )
-        if len(allowed_domains) > MAX_DOMAINS:
-            raise invalid(param, f"`allowed_domains` may have at most {MAX_DOMAINS} entries")
         domains = [_domain(entry, param) for entry in allowed_domains]
         description = (
             f"{_DESCRIPTION} Only these sites are searched: {', '.join(domains)}." if domains else _DESCRIPTION

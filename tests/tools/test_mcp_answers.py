@@ -142,10 +142,9 @@ async def test_a_project_with_many_idle_sessions_does_not_push_out_anothers(serv
     assert server.sessions == 5
 
 
-@pytest.mark.parametrize("headers", [{f"x-{n}": "a" for n in range(101)}, {"x-key": "a" * 2**16}])
-async def test_the_secrets_to_search_answers_for_are_bounded(server, connect, headers):
+async def test_the_secrets_to_search_answers_for_are_bounded(server, connect):
     with pytest.raises(InvalidRequest, match="at most"):
-        async with connect(headers=headers):
+        async with connect(headers={f"x-{n}": "a" for n in range(101)}):
             pass
 
 

@@ -179,12 +179,10 @@ def test_a_mistake_in_the_config_is_one_line_without_the_key(tmp_path, table, na
     assert "\n" not in str(raised.value)
 
 
-async def test_the_work_on_a_reply_and_on_domains_is_bounded(endpoint, tavily):
+async def test_the_work_on_a_reply_is_bounded(endpoint, tavily):
     endpoint.reply(hits(f"https://a.test/{'x' * 200_000}", "https://b.test", *[""] * 200, "https://late.test"))
 
     assert [result["url"] for result in await search(tavily)] == ["https://b.test"]
-    with pytest.raises(InvalidRequest, match="at most 300"):
-        await search(tavily, domains=["a.test"] * 301)
 
 
 def test_the_examples_of_the_manual_load(tmp_path):
