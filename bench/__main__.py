@@ -8,12 +8,14 @@ from typing import Annotated
 
 import typer
 import uvloop
+from msgspec import structs
 
 from bench import compare, launch, report, scale, upstream, wide, workloads
 from bench.gateway import DIRECT, SMRITI, Gateway
 from bench.workloads import USUAL, WORKLOADS
 
 UPSTREAM_PORT = 8900
+BUDGET_CONFIG = "[projects.default]\nbudget_inr = { day = 1_000_000, month = 1_000_000 }"
 PEER_HELP = (
     "A running gateway on loopback, pointed at the mock: name=NAME,url=URL,pid=PID and optionally key=KEY, "
     "model=MODEL, data=FOLDER (for disk growth) and workloads=create+chat. Repeatable."
@@ -52,6 +54,7 @@ def measure(
     context: typer.Context,
     peers: Annotated[list[Gateway] | None, typer.Option("--peer", parser=_peer, metavar="SPEC", help=PEER_HELP)] = None,
     only: Annotated[list[str] | None, typer.Option(parser=_workload, metavar="NAME", help=ONLY_HELP)] = None,
+    budget: Annotated[bool, typer.Option("--budget", help="Add a second Smriti, under a budget, as a peer.")] = False,
     quick: Quick = False,
     rounds: Annotated[
         int | None, typer.Option(min=1, help=f"Rounds to run; {workloads.FULL.rounds} by default.")
@@ -78,6 +81,9 @@ def measure(
         if not upstream_running:
             servers.enter_context(launch.mock_upstream(upstream_port))
         smriti = servers.enter_context(launch.smriti(direct, database_url))
+        if budget:
+            budgeted = servers.enter_context(launch.smriti(direct, database_url, BUDGET_CONFIG))
+            peers.append(structs.replace(budgeted, name="smriti under a budget"))
         _print(uvloop.run(compare.measure(chosen, plan, direct, smriti, peers)))
 
 

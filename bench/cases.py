@@ -10,9 +10,10 @@ from time import perf_counter
 from typing import Any
 
 from bench.client import CHAT, RESPONSES, Chain, Client, Reply, messages, require
-from bench.dialogue import new_prompt, prose
+from bench.dialogue import new_prompt, pdf_part, prose
 
 PAGE = 20
+PDF_PAGE_BYTES = 3000
 LARGE_TURN_ITEMS = 2000
 IMAGE_MODEL = "glm5.3-flash"
 INSTRUCTION_BYTES_PER_TOOL = 300
@@ -76,7 +77,7 @@ async def turn_after_a_reference(setup: Setup, turns: int) -> Call:
     """A branch of the shared chain, whose first turn refers to an item of another thread."""
     client, trunk, prompt = setup.client, await setup.chain(turns), new_prompt()
     other = await Chain().extend(client)
-    items = [{"type": "item_reference", "id": other.item_ids[0]}, *messages([prompt])]
+    items = [{"type": "item_reference", "id": other.items[0]["id"]}, *messages([prompt])]
     first = await client.generate(RESPONSES, items, store=True, previous_response_id=trunk.ids[-1])
     return partial(Chain([first.id], [*trunk.texts, other.text, prompt, first.text]).turn, client)
 
@@ -127,6 +128,15 @@ async def image_in_history(setup: Setup, kilobytes: int) -> Call:
     first = await setup.client.generate(RESPONSES, [{"role": "user", "content": parts}], model=IMAGE_MODEL, store=True)
     history, options = f'"{url}"{prompt}{first.text}', {"model": IMAGE_MODEL, "previous_response_id": first.id}
     return lambda: setup.client.call(RESPONSES, [new_prompt()], history, store=True, **options)
+
+
+async def new_pdf(setup: Setup, count: int) -> Call:
+    async def call() -> Reply:
+        pages = [prose(PDF_PAGE_BYTES) for _ in range(count)]
+        reply = await setup.client.generate(RESPONSES, [{"role": "user", "content": [pdf_part(pages)]}], store=True)
+        return reply.checked("".join(pages))
+
+    return call
 
 
 async def many_tools(setup: Setup, count: int) -> Call:
@@ -193,6 +203,7 @@ CASES = {
     "Turn in a very long chain": Case(very_long_chain, 3400, "KB"),
     "Turn after an image": Case(image_in_history, 800, "KB"),
     "Turn in a conversation": Case(conversation_turn, 200, "items"),
+    "A new PDF": Case(new_pdf, 10, "pages"),
     "Tools, with 300 B of instructions each": Case(many_tools, 10, "tools"),
     "History resent and stored": Case(resent_history, 40, "items"),
     "Background job, streamed": Case(background_job, 200, "deltas"),

@@ -59,6 +59,13 @@ CHAT = Api(
     text_of_event=lambda event: "".join(choice["delta"].get("content") or "" for choice in event["choices"]),
     is_complete=lambda data: any(choice.get("finish_reason") == "stop" for choice in data["choices"]),
 )
+MESSAGES = Api(
+    "messages",
+    "messages",
+    text_of_reply=lambda reply: "".join(block["text"] for block in reply["content"] if block["type"] == "text"),
+    text_of_event=lambda event: event.get("delta", {}).get("text", ""),
+    is_complete=lambda data: data.get("delta", data).get("stop_reason") == "end_turn",
+)
 
 
 @dataclass
@@ -68,7 +75,7 @@ class Reply:
     complete: bool = False
     seconds: float = 0
     started: float = 0
-    item_ids: list[str] = field(default_factory=list)
+    items: list[Any] = field(default_factory=list)
     arrivals: list[tuple[float, int]] = field(default_factory=list)
     """When each delta of a stream came, and its length."""
 
@@ -169,8 +176,7 @@ async def connected(gateway: Gateway, mock: Gateway, seconds: float) -> AsyncIte
 
 async def _read_plain(api: Api, http: aiohttp.ClientResponse) -> Reply:
     data = msgspec.json.decode(await http.read())
-    item_ids = [item["id"] for item in data.get("output", [])]
-    return Reply(data["id"], api.text_of_reply(data), api.is_complete(data), item_ids=item_ids)
+    return Reply(data["id"], api.text_of_reply(data), api.is_complete(data), items=data.get("output", []))
 
 
 async def _read_stream(api: Api, http: aiohttp.ClientResponse, at_first_token: Hook | None) -> Reply:

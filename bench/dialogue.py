@@ -5,9 +5,11 @@ carries a tag, and the answer's tag is a checksum of those before it: a gateway 
 part of the history gets a different answer. Images count in the checksum, and every tool result carries a tag too.
 """
 
+import base64
 import random
 import re
 import string
+import textwrap
 import zlib
 from itertools import accumulate, cycle, islice
 
@@ -39,6 +41,26 @@ def prose(size: int, ending: str = "") -> str:
 def new_prompt(deltas: int = 1, gap_ms: int = DELTA_GAP_MS) -> str:
     """A fresh 1 KB prompt. It sets the answer's length itself, because some gateways always stream upstream."""
     return prose(PROMPT_BYTES, f"Answer in {deltas} deltas, {gap_ms} ms apart.")
+
+
+def pdf_part(pages: list[str]) -> dict[str, str]:
+    """A PDF with a page for each text, as a part of a message."""
+    kids = " ".join(f"{4 + 2 * number} 0 R" for number in range(len(pages)))
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}/MediaBox[0 0 595 842]/Resources<</Font<</F 3 0 R>>>>>>",
+        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
+    ]
+    for page in pages:
+        drawing = "BT /F 9 Tf 12 TL 40 800 Td " + "".join(f"({line})' " for line in textwrap.wrap(page, 100)) + "ET"
+        objects.append(f"<</Type/Page/Parent 2 0 R/Contents {len(objects) + 2} 0 R>>")
+        objects.append(f"<</Length {len(drawing)}>>stream\n{drawing}\nendstream")
+    pieces = ["%PDF-1.4\n", *(f"{number} 0 obj\n{each}\nendobj\n" for number, each in enumerate(objects, 1))]
+    *offsets, end = accumulate(map(len, pieces))
+    table = f"xref\n0 {len(pieces)}\n0000000000 65535 f \n" + "".join(f"{at:010} 00000 n \n" for at in offsets)
+    pdf = "".join([*pieces, table, f"trailer<</Root 1 0 R/Size {len(pieces)}>>\nstartxref\n{end}\n%%EOF"])
+    url = f"data:application/pdf;base64,{base64.b64encode(pdf.encode()).decode()}"
+    return {"type": "input_file", "filename": "report.pdf", "file_data": url}
 
 
 def new_tool_prompt(rounds: int, at_a_time: int, tool_ms: int) -> str:

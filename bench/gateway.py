@@ -67,9 +67,11 @@ def _is_loopback(host: str) -> bool:
 
 
 def _cpu_seconds(process: psutil.Process) -> float:
-    if sys.platform == "linux":
-        # psutil counts in 10 ms ticks here, too coarse for the 50 turns at the end of a chain. This id, the one that
-        # clock_getcpuclockid(3) returns, names a clock that gives the same total in nanoseconds.
-        return time.clock_gettime(~process.pid << 3 | 2)
-    times = process.cpu_times()
-    return times.user + times.system
+    """With that of its children that have ended."""
+    with suppress(psutil.NoSuchProcess, OSError):  # it has just ended, and its parent has the time
+        times = process.cpu_times()
+        # On Linux psutil counts in 10 ms ticks, too coarse for 50 calls. This is the id that clock_getcpuclockid(3)
+        # gives, of a clock with the same total in nanoseconds.
+        own = time.clock_gettime(~process.pid << 3 | 2) if sys.platform == "linux" else times.user + times.system
+        return own + times.children_user + times.children_system
+    return 0

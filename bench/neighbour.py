@@ -13,19 +13,20 @@ from msgspec import structs
 
 from app.api.bodies import MAX_BODY_BYTES
 from app.protocol.codec import MAX_VALUES
-from app.protocol.input import MAX_INPUT_ITEMS
+from app.protocol.limits import MAX_INPUT_ITEMS, MAX_TEXT_CHARACTERS, MAX_TOOLS_BYTES
 from app.protocol.tools import MAX_TOOLS
+from app.tools.files.pdf import MAX_PAGES
 from bench import launch, report
-from bench.cases import IMAGE_MODEL
-from bench.client import CHAT, RESPONSES, Api, Client, Reply, connected, messages, require
-from bench.dialogue import call_prompt, new_prompt, prose
+from bench.cases import IMAGE_MODEL, PDF_PAGE_BYTES
+from bench.client import CHAT, MESSAGES, RESPONSES, Api, Client, Reply, connected, messages, require
+from bench.dialogue import call_prompt, new_prompt, pdf_part, prose
 from bench.gateway import Gateway
 
 COLUMNS = ["The heavy project sends", "It takes", "Worst small call", "Peak memory"]
 STEP_TIMEOUT_SECONDS = 180
 PAUSE_SECONDS = 0.005
 HINDI = "भारत की नदियाँ खेतों और शहरों को पानी देती हैं। "
-AMBIGUOUS_GRAMMAR = 'root ::= "#" piece+\npiece ::= [a-z0-9 ,.]+ | piece piece'
+AMBIGUOUS_GRAMMAR = 'root ::= "#" [^.]+ "." piece+\npiece ::= [a-z0-9 ,.]+ | piece piece'
 
 Send = Callable[[], Awaitable[object]]
 
@@ -52,14 +53,19 @@ def _post(client: Client, api: Api, items: list[Any], **options: Any) -> Send:
     return send
 
 
-async def hindi(api: Api, client: Client, size: int) -> Send:
-    return _post(client, api, messages([HINDI * (size // len(HINDI.encode()))]))
+async def hindi(api: Api, client: Client, size: int, **options: Any) -> Send:
+    return _post(client, api, messages([HINDI * (size // len(HINDI))]), **options)
 
 
 async def image(client: Client, size: int) -> Send:
     pixels = base64.b64encode(b"\x89PNG\r\n\x1a\n" + random.randbytes(size * 3 // 4)).decode()
     part = {"type": "input_image", "image_url": f"data:image/png;base64,{pixels}"}
     return _post(client, RESPONSES, [{"role": "user", "content": [part]}], model=IMAGE_MODEL)
+
+
+async def pdf(client: Client, pages: int) -> Send:
+    part = pdf_part([prose(PDF_PAGE_BYTES) for _ in range(pages)])
+    return _post(client, RESPONSES, [{"role": "user", "content": [part]}])
 
 
 async def unknown_fields(client: Client, count: int) -> Send:
@@ -71,7 +77,8 @@ async def items(client: Client, count: int) -> Send:
 
 
 async def tools(client: Client, count: int) -> Send:
-    schema = {"type": "object", "properties": {f"field_{number}": {"type": "string"} for number in range(30)}}
+    fields = range(MAX_TOOLS_BYTES // MAX_TOOLS // 32)  # each takes just under 32 bytes
+    schema = {"type": "object", "properties": {f"field_{number}": {"type": "string"} for number in fields}}
     declared = [{"type": "function", "name": f"tool_{number}", "parameters": schema} for number in range(count)]
     return _post(client, RESPONSES, messages(["Hello"]), tools=declared)
 
@@ -99,7 +106,7 @@ async def erasure(client: Client, turns: int) -> Send:
             await client.generate(RESPONSES, messages([new_prompt()]), previous_response_id=root.id)
 
     await asyncio.gather(*(branch() for _ in range(32)))
-    return partial(client.request, "DELETE", f"/audit/threads/{root.id}")
+    return partial(client.request, "POST", "/audit/erase", {"project": "heavy", "thread": root.id, "dry_run": False})
 
 
 async def _python(client: Client, code: str = "1 + 1") -> Reply:
@@ -108,7 +115,8 @@ async def _python(client: Client, code: str = "1 + 1") -> Reply:
 
 async def _use_tool(client: Client, tool: dict[str, str], prompt: str) -> Reply:
     reply = await client.generate(RESPONSES, messages([prompt]), tools=[tool])
-    require(reply.complete and len(reply.item_ids) > 1, "the tool was not called")
+    statuses = [item["status"] for item in reply.items if item["type"].endswith("_call")]
+    require(reply.complete and statuses == ["completed"], "the tool call did not complete")
     return reply
 
 
@@ -125,14 +133,16 @@ class Kind:
 
 
 KINDS = [
-    Kind("{:,} bytes of Hindi", partial(hindi, RESPONSES), MAX_BODY_BYTES - 2**20),
-    Kind("{:,} bytes of Hindi, as chat", partial(hindi, CHAT), MAX_BODY_BYTES - 2**20),
+    Kind("{:,} characters of Hindi", partial(hindi, RESPONSES), MAX_TEXT_CHARACTERS),
+    Kind("{:,} characters of Hindi, as chat", partial(hindi, CHAT), MAX_TEXT_CHARACTERS),
+    Kind("{:,} characters of Hindi, as Messages", partial(hindi, MESSAGES, max_tokens=1024), MAX_TEXT_CHARACTERS),
+    Kind("A PDF of {:,} pages", pdf, MAX_PAGES),
     Kind("An image of {:,} bytes", image, MAX_BODY_BYTES - 2**20),
     Kind("{:,} unknown fields", unknown_fields, MAX_VALUES - 100),
     Kind("{:,} input items", items, MAX_INPUT_ITEMS),
     Kind("{:,} tools", tools, MAX_TOOLS),
     Kind("An ambiguous grammar, for 8 choices of {:,} words", grammar, 1000),
-    Kind("8 Python calls of {:,} steps, beside small Python calls", busy_python, 10_000_000, _python),
+    Kind("8 Python calls of {:,} steps, beside small Python calls", busy_python, 5_000_000, _python),
     Kind("A call for an MCP answer of {:,} bytes", mcp_answer, 31 * 2**20),
     Kind("The erasure of a thread of {:,} turns", erasure, 20_000),
 ]

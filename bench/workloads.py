@@ -11,7 +11,7 @@ from time import perf_counter
 from typing import Any
 
 from bench import toolserver
-from bench.client import CHAT, RESPONSES, Api, Chain, Client, Reply, Sample
+from bench.client import CHAT, MESSAGES, RESPONSES, Api, Chain, Client, Reply, Sample
 from bench.dialogue import TOKEN_GAP_MS, new_prompt, new_tool_prompt, receipt
 from bench.report import percentile
 
@@ -110,6 +110,8 @@ WORKLOADS = {
     "stream": Workload("Stream of 200 deltas", partial(load, RESPONSES, store=True, stream=True)),
     "chat": Workload("Chat", partial(load, CHAT)),
     "chat-stream": Workload("Chat stream of 200 deltas", partial(load, CHAT, stream=True)),
+    "messages": Workload("Messages", partial(load, MESSAGES, max_tokens=1024)),
+    "messages-stream": Workload("Messages stream of 200 deltas", partial(load, MESSAGES, max_tokens=1024, stream=True)),
     "mcp": Workload("Two rounds of an instant MCP tool", partial(with_tools, rounds=2, at_a_time=1, tool_ms=0)),
     "mcp-parallel": Workload(
         "Four MCP tools of 200 ms at once",

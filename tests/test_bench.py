@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from bench import audit, compare, launch, neighbour, report, scale, wide, workloads
-from bench.__main__ import cli
+from bench.__main__ import BUDGET_CONFIG, cli
 from bench.cases import CASES
 from bench.dialogue import answer, look_up, lookups, new_tool_prompt, with_lookups
 from bench.gateway import Gateway
@@ -27,7 +27,7 @@ def servers():
     with (
         launch.mock_upstream(port),
         launch.lasting_database(None) as database,
-        launch.smriti(direct, database) as smriti,
+        launch.smriti(direct, database, BUDGET_CONFIG) as smriti,
     ):
         yield SimpleNamespace(port=port, direct=direct, database=database, smriti=smriti)
 
