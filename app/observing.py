@@ -4,12 +4,15 @@ import logging
 from collections.abc import Sequence
 
 from app import logs, metrics
+from app.errors import Overloaded
 
 MAX_CLIENT_ID = 200
+MAX_CODES = 100
 
 _METHODS = ("GET", "POST", "DELETE")
 
 log = logging.getLogger(__name__)
+_codes: set[str] = set()
 
 
 def start_request(headers: Sequence[tuple[bytes, bytes]]) -> None:
@@ -26,6 +29,8 @@ def record_request(method: str, route: str, status: int, code: str | None, secon
     """By the route's pattern, never the path: that is the client's text."""
     method = method if method in _METHODS else "other"
     metrics.requests(method, route, status).observe(seconds)
+    if code and (status < 500 or code == Overloaded.code):
+        _count_refusal(status, code)
     if log.isEnabledFor(level := _level_of(status)):
         facts = {"method": method, "route": route, "status": status, "code": code, "seconds": round(seconds, 4)}
         log.log(level, "request", extra={"facts": facts})
@@ -36,6 +41,14 @@ def record_failed_response(response_id: str, status: int, code: str) -> None:
     metrics.failed_responses.labels(status).inc()
     facts = {"response_id": response_id, "status": status, "code": code}
     log.log(_level_of(status), "response failed", extra={"facts": facts})
+
+
+def _count_refusal(status: int, code: str) -> None:
+    """An upstream chooses some of the codes, so only so many get a series."""
+    if len(_codes) < MAX_CODES and code.isidentifier():
+        _codes.add(code)
+    facts = logs.request_facts.get()
+    metrics.refusals.labels((facts and facts.project) or "", status, code if code in _codes else "other").inc()
 
 
 def _level_of(status: int) -> int:

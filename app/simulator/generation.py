@@ -1,12 +1,12 @@
 """Turns a Reply into what the model produced for one prompt, before either route gives it a shape."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 from uuid import uuid4
 
 from app.simulator.prompt import Json, Prompt
-from app.simulator.steps import Reply, ToolCall
+from app.simulator.steps import Quirk, Reply, ToolCall
 from app.simulator.tokens import prompt_tokens, words
 
 Kind = Literal["reasoning", "message", "function_call"]
@@ -39,6 +39,8 @@ class Generation:
     reasoning_tokens: int
     scripted_usage: Json | None
     alternatives: int | None
+    finish_reason: str | None
+    quirks: Collection[Quirk]
 
     @property
     def interrupted(self) -> bool:
@@ -47,7 +49,8 @@ class Generation:
     def logprobs(self, pieces: Iterable[str]) -> list[Json]:
         if self.alternatives is None:
             return []
-        entries = ({"token": piece, "logprob": -0.5, "bytes": list(piece.encode(errors="replace"))} for piece in pieces)
+        logprob = None if "null_logprobs" in self.quirks else -0.5
+        entries = ({"token": p, "logprob": logprob, "bytes": list(p.encode(errors="replace"))} for p in pieces)
         return [entry | {"top_logprobs": [entry] * self.alternatives} for entry in entries]
 
 
@@ -71,6 +74,8 @@ def generate(reply: Reply, prompt: Prompt) -> Generation:
         reasoning_tokens=_size(segment for segment in segments if segment.kind == "reasoning"),
         scripted_usage=reply.usage,
         alternatives=prompt.logprobs,
+        finish_reason=reply.finish_reason,
+        quirks=reply.quirks,
     )
 
 

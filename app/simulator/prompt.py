@@ -10,7 +10,7 @@ from app.simulator.errors import Refusal
 from app.simulator.models import Model
 
 Json = dict[str, Any]
-Route = Literal["responses", "chat"]
+Route = Literal["responses", "chat", "embeddings"]
 ToolMode = Literal["auto", "none", "required"]
 Positive = Annotated[int, Meta(ge=1)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]

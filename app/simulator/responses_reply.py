@@ -96,10 +96,11 @@ class ResponsesReply:
 
     def _response(self) -> Json:
         ending = self._generation.ending
+        reason = self._generation.finish_reason or ("max_output_tokens" if ending == "incomplete" else None)
         return self._opening | {
-            "status": ending,
+            "status": "incomplete" if reason else ending,
             "completed_at": float(int(time.time())) if ending == "completed" else None,
-            "incomplete_details": {"reason": "max_output_tokens"} if ending == "incomplete" else None,
+            "incomplete_details": {"reason": reason} if reason else None,
             "error": midway_failure(self._call.request_id) if ending == "failed" else None,
             "output": [self._item(segment) for segment in self._generation.segments],
             "usage": self._usage(),
@@ -123,8 +124,10 @@ class ResponsesReply:
     def _logprobs(self, segment: Segment, pieces: list[str]) -> Json:
         return {"logprobs": self._generation.logprobs(pieces)} if segment.kind == "message" else {}
 
-    def _usage(self) -> Json:
+    def _usage(self) -> Json | None:
         generation = self._generation
+        if "no_usage" in generation.quirks:
+            return None
         if generation.scripted_usage is not None:
             return generation.scripted_usage
         return {

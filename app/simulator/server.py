@@ -14,12 +14,13 @@ from uuid import uuid4
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from app.simulator import rules, wire
+from app.simulator import embeddings, rules, wire
 from app.simulator.errors import Refusal
 from app.simulator.improviser import improvise
 from app.simulator.models import MODELS, Model
 from app.simulator.prompt import Json, Prompt, Route
-from app.simulator.steps import Fault, Received, Step
+from app.simulator.rate_limit import RateLimit
+from app.simulator.steps import Fault, Raw, Received, Step
 
 _HOST = "127.0.0.1"
 _SHUTDOWN_SECONDS = 0.05
@@ -32,6 +33,7 @@ class Simulator:
     unsupported: set[str]  # top-level fields to refuse on top of the usual ones
     windows: dict[str, int]  # context windows in tokens, in place of the real ones
     provisioned: set[str]  # the provisioned models this organisation may use
+    rate_limit: RateLimit | None
 
     def __init__(self, api_key: str = "k", port: int = 0, record: bool = True) -> None:
         self.api_key = api_key
@@ -57,6 +59,7 @@ class Simulator:
         self.default = improvise
         self.unsupported = set()
         self.windows = {}
+        self.rate_limit = None
         # One is switched on, so that both sides of provisioning can be seen without any setup.
         self.provisioned = {"qwen38-27b"}
 
@@ -103,6 +106,7 @@ class Simulator:
             [
                 web.post("/v2/responses", partial(self._post, "responses")),
                 web.post("/v2/chat/completions", partial(self._post, "chat")),
+                web.post("/v2/embeddings", partial(self._post, "embeddings")),
                 web.get("/v2/responses/{id}", self._get_response),
                 web.get("/v2/models", self._get_models),
                 web.get("/v2/models/{id}", self._get_models),
@@ -129,7 +133,11 @@ class Simulator:
 
     def _choose_step(self, request: web.Request, call: Received) -> Step:
         try:
-            call.prompt = self._admit(request, call)
+            self._read(request, call)
+            if call.route == "embeddings":
+                vectors = Raw(embeddings.embed(call.body))
+                return self._script.popleft() if self._script else vectors
+            call.prompt = self._admit(call)
         except Refusal as refusal:
             return Fault(refusal.status, str(refusal))
         finally:
@@ -140,12 +148,16 @@ class Simulator:
             return self._script.popleft()
         return self.default(call) if callable(self.default) else self.default
 
-    def _admit(self, request: web.Request, call: Received) -> Prompt:
+    def _read(self, request: web.Request, call: Received) -> None:
         try:
             call.body = rules.json_object(call.raw, "The request body")
         finally:
             # A wrong key outranks a broken body, yet the body of a call with a wrong key is still recorded.
             self._check_key(request)
+        if self.rate_limit:
+            self.rate_limit.take()
+
+    def _admit(self, call: Received) -> Prompt:
         model_id = call.body.get("model")
         if not isinstance(model_id, str):
             raise Refusal("model is required and must be a string.")

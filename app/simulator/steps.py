@@ -1,9 +1,13 @@
 """What a test can tell the simulator to do with a call, and what it can learn about that call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from app.simulator.prompt import Json, Prompt, Route
+
+# What model servers such as vLLM and SGLang are reported to send. The last two apply to both routes, the rest to chat.
+Quirk = Literal["name_in_every_chunk", "calls_at_one_index", "trace_as_reasoning", "null_logprobs", "no_usage"]
 
 
 @dataclass
@@ -37,6 +41,8 @@ class Reply:
     pace: float = 0.0  # seconds between stream events
     cut_after: int | None = None  # hang up after this many deltas; a plain reply stops midway through its body
     fail_after: int | None = None  # report a failure after this many deltas
+    finish_reason: str | None = None  # in place of the usual one; "" for none. On Responses, it is why it is incomplete
+    quirks: Collection[Quirk] = ()
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,8 @@ class Fault:
     message: str = "The simulator was told to fail."
     code: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
+    after_200: bool = False  # sent as a stream's first event, or as the body of a 200
+    flat: bool = False  # as `error_message`, with no envelope
 
 
 @dataclass(frozen=True)

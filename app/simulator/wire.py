@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from aiohttp import web
 
@@ -53,6 +53,9 @@ def render(step: Step, call: Received) -> Transmission:
             return _render_reply(step, call)
         case Raw():
             return _render_raw(step, call)
+        case Fault(after_200=True):
+            body = _fault_body(step, call.request_id)
+            return _render_raw(Raw([body, "[DONE]"] if call.body.get("stream") else body), call)
         case Fault():
             return render_fault(step, call.request_id)
         case Hangup():
@@ -60,14 +63,30 @@ def render(step: Step, call: Received) -> Transmission:
 
 
 def render_fault(fault: Fault, request_id: str) -> Transmission:
-    body = {"error": error_object(fault.status, fault.message, request_id, fault.code)}
-    return Transmission(fault.status, [_encode(body)], headers=fault.headers)
+    return Transmission(fault.status, [_encode(_fault_body(fault, request_id))], headers=fault.headers)
+
+
+def _fault_body(fault: Fault, request_id: str) -> Json:
+    if fault.flat:
+        return {"error_message": fault.message}
+    return {"error": error_object(fault.status, fault.message, request_id, fault.code)}
+
+
+def _cut_at_stop(reply: Reply, stops: str | list[str]) -> tuple[Reply, str | None]:
+    found = [
+        (reply.text.index(stop), stop)
+        for stop in ([stops] if isinstance(stops, str) else stops)
+        if stop and stop in reply.text
+    ]
+    end, stop = min(found) if found else (None, None)
+    return replace(reply, text=reply.text[:end]), stop
 
 
 def _render_reply(reply: Reply, call: Received) -> Transmission:
     assert call.prompt is not None, "only an admitted call gets a Reply"
+    reply, stop = _cut_at_stop(reply, call.body.get("stop", []))
     generation = generate(reply, call.prompt)
-    shape = ChatReply(call, generation) if call.route == "chat" else ResponsesReply(call, generation)
+    shape = ChatReply(call, generation, stop) if call.route == "chat" else ResponsesReply(call, generation)
     cut = generation.ending == "cut"
     if call.prompt.stream:
         frames = [_frame(event) for event in shape.events()]

@@ -1,7 +1,8 @@
-"""Reads the answer to a call that Sarvam accepted, whole or as events, and notes its usage and any failure."""
+"""Reads the answer to a call that was accepted, whole or as events, and notes its usage and any failure."""
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterable, AsyncIterator
 from typing import TypeVar
 
@@ -10,26 +11,45 @@ import msgspec
 
 from app.protocol.codec import decode
 from app.protocol.sse import EventReader
+from app.protocol.usage import Usage
 from app.upstream.call import Call
+from app.upstream.choices import NO_REASON_GIVEN
 from app.upstream.faults import Fault
-from app.upstream.replies import ChatReply, Reply, StreamEvent
+from app.upstream.replies import CHAT_REPLY, STREAM_EVENT, ChatChoice, ChatReply, Reply, StreamEvent
 
-WholeReply = TypeVar("WholeReply", Reply, ChatReply)
+WholeReply = TypeVar("WholeReply", bound=Reply | ChatReply)
 Event = TypeVar("Event", StreamEvent, ChatReply)
 
 # A connection is used again only if its body was read to the end, which normally follows the last event at once.
 BODY_END_SECONDS = 0.05
 
+_UNCOUNTED = Usage()
+_ENDED_WITHOUT_REASON = msgspec.json.encode(ChatReply(choices=[ChatChoice(finish_reason=NO_REASON_GIVEN)]))
+
 
 class Answer:
     def __init__(self, call: Call, body: AsyncIterable[bytes]) -> None:
-        self._call, self._chunks = call, aiter(body)
+        self._call, self._chunks, self._reader = call, aiter(body), EventReader()
+        self._first_frames: list[bytes] = []
         self._fault: Fault | None = None
-        self._is_over = False
+        self._is_over = self._has_finish_reason = False
+
+    async def begin(self) -> None:
+        """Waits for a stream's first event. An error there is raised as a refusal, before anyone is told of a 200."""
+        while not self._first_frames and (chunk := await anext(self._chunks, None)) is not None:
+            self._first_frames = [data for data in self._reader.feed(chunk) if data]
+        if self._first_frames and b"error" in (first := self._first_frames[0]):
+            ending = decode(first, CHAT_REPLY) if self._call.route == "chat" else decode(first, STREAM_EVENT).ending()
+            if ending:
+                self._raise_if_refused(ending)
 
     async def whole(self, decoder: msgspec.json.Decoder[WholeReply]) -> WholeReply:
         reply = decode(b"".join([chunk async for chunk in self._chunks]), decoder)
+        self._raise_if_refused(reply)
         self._note(reply)
+        if self._call.usage == _UNCOUNTED:
+            self._call.written = [reply.written]
+            self._call.estimate_usage()
         return reply
 
     async def events(self, decoder: msgspec.json.Decoder[Event]) -> AsyncIterator[list[Event]]:
@@ -37,35 +57,59 @@ class Answer:
 
         Do not wait long between batches: when a connection is cut, aiohttp drops the bytes that are still unread.
         """
-        reader = EventReader()
-        async for chunk in self._chunks:
+        frames = self._first_frames
+        while True:
             batch: list[Event] = []
             try:
-                self._decode_into(batch, reader.feed(chunk), decoder)
+                self._decode_into(batch, frames, decoder)
             finally:  # what came ahead of an unreadable event is still the client's
-                yield batch
-            if self._is_over:
-                with contextlib.suppress(TimeoutError, httpx.TransportError):
-                    async with asyncio.timeout(BODY_END_SECONDS):
-                        await anext(self._chunks, None)
-                return
+                if frames:
+                    yield batch
+            if self._is_over or (chunk := await anext(self._chunks, None)) is None:
+                break
+            frames = self._reader.feed(chunk)
+        if self._call.usage == _UNCOUNTED:
+            self._call.estimate_usage()
+        with contextlib.suppress(TimeoutError, httpx.TransportError):
+            async with asyncio.timeout(BODY_END_SECONDS):
+                await anext(self._chunks, None)
 
     def raise_if_failed(self) -> None:
         if self._fault:
             raise self._fault
 
+    def _raise_if_refused(self, reply: Reply | ChatReply) -> None:
+        """An error with no output and no counts is the HTTP error that the server was too late to send."""
+        is_reported = reply.error or reply.error_message or reply.message
+        if is_reported and (failure := reply.failure) and not (reply.usage or reply.written):
+            fault = Fault.in_reply(failure)
+            self._call.http_status = fault.status
+            raise fault
+
     def _decode_into(self, batch: list[Event], frames: list[bytes], decoder: msgspec.json.Decoder[Event]) -> None:
+        call = self._call
         for data in frames:
+            if self._is_over or not data:
+                continue
             if data == b"[DONE]":
+                # Counts and [DONE] show that the server got to the end, though it gave no finish reason.
+                if call.route == "chat" and not self._has_finish_reason and call.usage != _UNCOUNTED:
+                    batch.append(decoder.decode(_ENDED_WITHOUT_REASON))
                 self._is_over = True
-            elif data and not self._is_over:
-                batch.append(event := decode(data, decoder))
-                if ending := event.ending():
-                    self._note(ending)
+                continue
+            batch.append(event := decode(data, decoder))
+            if written := event.written:
+                call.first_token_at = call.first_token_at or time.time()
+                call.written.append(written)
+            if ending := event.ending():
+                self._note(ending)
 
     def _note(self, reply: Reply | ChatReply) -> None:
         if reply.usage:
             self._call.usage = reply.usage.counted()
-        if reply.has_failed:
-            self._fault = Fault.in_reply(reply.error)
-        self._is_over = reply.has_failed or isinstance(reply, Reply)  # chat's usage may come before its last text
+        if failure := reply.failure:
+            self._fault, self._is_over = Fault.in_reply(failure), True
+        elif isinstance(reply, Reply):
+            self._is_over = True
+        elif reply.finish_reason:  # chat's usage may still follow
+            self._has_finish_reason = True

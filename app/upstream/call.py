@@ -1,12 +1,14 @@
 """One call to Sarvam: what to send, and what came of it."""
 
 import hashlib
+import math
 import time
 from dataclasses import dataclass, field
 
 from app.protocol.codec import Json, encode
 from app.protocol.usage import MAX_TRIES_KEPT, CallRecord, Route, Try, Usage, as_label
 from app.upstream.catalog import Model
+from app.upstream.estimates import estimate_prompt, estimate_text
 
 SAMPLING = frozenset(
     {"temperature", "top_p", "top_k", "min_p", "seed", "presence_penalty", "frequency_penalty", "repetition_penalty"}
@@ -16,6 +18,9 @@ _EFFORT = frozenset({"reasoning", "reasoning_effort"})
 # Without one of these the answer keeps its meaning, so a field that Sarvam turns out to refuse may be dropped.
 DROPPABLE = SAMPLING | _EFFORT | {"min_tokens", "user", "prompt_cache_key"}
 RECORDED = SAMPLING | _EFFORT | {"min_tokens", "max_tokens", "max_output_tokens", "stream"}
+
+UNSEEN_TOKENS_PER_SECOND = 50
+"""How fast a model is taken to have written an answer that never came."""
 
 
 @dataclass(slots=True)
@@ -42,6 +47,18 @@ class Call:
     usage: Usage = field(default_factory=Usage)
     estimated: bool = False
     tries: list[Try] = field(default_factory=list)
+    first_token_at: float | None = None
+    written: list[str] = field(default_factory=list)
+    """What the model has sent so far, kept until the call ends in case no counts come."""
+
+    def estimate_input_tokens(self) -> int:
+        return math.ceil(estimate_prompt(self.body))
+
+    def estimate_usage(self, unseen_seconds: float = 0) -> None:
+        """`unseen_seconds` is how long the model may have written without sending any of it."""
+        output = estimate_text("".join(self.written)) or unseen_seconds * UNSEEN_TOKENS_PER_SECOND
+        output = min(output, self.cap or output) if self.route in ("chat", "responses") else 0
+        self.usage, self.estimated = Usage(self.estimate_input_tokens(), output_tokens=math.ceil(output)), True
 
     @property
     def cap(self) -> int | None:

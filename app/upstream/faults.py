@@ -2,27 +2,43 @@
 
 import math
 import re
+from typing import Any
 
 import msgspec
 
 from app.errors import ApiError, ContextOverflow, TooLarge, UpstreamError
 from app.protocol.codec import decode
-from app.upstream.replies import ErrorBody
+from app.upstream.catalog import Model
+from app.upstream.replies import ErrorBody, MayFail
 
 NO_RETRY = {"x-should-retry": "false"}
 
 _TRANSIENT_STATUSES = {429, 500, 502, 503}
 _OUT_OF_FUNDS = {"insufficient_quota_error", "seat_budget_exhausted_error"}
 _KEY_REJECTED = {"invalid_api_key_error", "authentication_error"}
-_OVERFLOW = re.compile(r"context (window|length)|prompt is too long|maximum model length", re.IGNORECASE)
+_STATUS_BY_WORD = {
+    **dict.fromkeys(("rate_limit", "ratelimit", "seat_budget"), 429),
+    **dict.fromkeys(("invalid_request", "badrequest"), 400),
+    "insufficient_quota": 402,
+    "invalid_api_key": 403,
+    "not_found": 404,
+    "unprocessable": 422,
+    "overloaded": 503,
+}
+# In the words of Sarvam, vLLM, SGLang and llama.cpp.
+_OVERFLOW = re.compile(
+    r"context[ _](window|length|size)|prompt is too long|maximum model length|exceeds the maximum allowed \w* ?length",
+    re.IGNORECASE,
+)
 _NOT_PROVISIONED = re.compile(r"provisioned throughput|provisioning", re.IGNORECASE)
-_UNSUPPORTED = re.compile(r"Unsupported parameter(.*?)(?:\.\s|;|\n|$)")  # to the end of its sentence
+_NAME = r"""['"`]?\w+['"`]?"""
+_UNSUPPORTED = re.compile(rf"Unsupported parameter(?:s|\(s\))?:? +\[?({_NAME}(?:(?:, *| and ){_NAME})*)")
 _SECONDS = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})?")
 _MAX_QUOTED = 1000
 
 
-class _Envelope(msgspec.Struct):
-    error: ErrorBody | str
+class _Envelope(MayFail):
+    detail: Any = None  # FastAPI's
 
 
 _ENVELOPE = msgspec.json.Decoder(_Envelope)
@@ -34,8 +50,8 @@ class Unreachable(UpstreamError):
     code = "upstream_unreachable"
 
 
-def broke_off() -> UpstreamError:
-    return UpstreamError("The connection to Sarvam ended before the answer did.", code="upstream_disconnected")
+def broke_off(provider: str = "Sarvam") -> UpstreamError:
+    return UpstreamError(f"{provider} ended the connection before the answer.", code="upstream_disconnected")
 
 
 class Fault(Exception):
@@ -52,14 +68,20 @@ class Fault(Exception):
     @classmethod
     def from_http(cls, status: int, body: bytes, retry_after: str | None) -> "Fault":
         try:
-            return cls(status, decode(body, _ENVELOPE).error, retry_after)
+            envelope = decode(body, _ENVELOPE)
         except (msgspec.DecodeError, UnicodeDecodeError):  # a proxy's page, say
-            return cls(status, body[:_MAX_QUOTED].decode(errors="replace").strip(), retry_after)
+            envelope = _Envelope()
+        error = envelope.failure or str(envelope.detail or body[:_MAX_QUOTED].decode(errors="replace").strip())
+        return cls(status, error, retry_after)
 
     @classmethod
-    def in_reply(cls, error: ErrorBody | str | None) -> "Fault":
-        rate_limited = isinstance(error, ErrorBody) and "rate_limit" in str(error.code)
-        return cls(429 if rate_limited else 502, error)
+    def in_reply(cls, error: ErrorBody) -> "Fault":
+        """With the status that it would have had as an HTTP error."""
+        if re.fullmatch(r"[45][0-9][0-9]", str(error.code)):
+            return cls(int(str(error.code)), error)
+        kind = f"{error.code} {error.type}".lower()
+        status = next((status for word, status in _STATUS_BY_WORD.items() if word in kind), None)
+        return cls(status or (400 if _OVERFLOW.search(error.message or "") else 502), error)
 
     @property
     def out_of_funds(self) -> bool:
@@ -76,29 +98,33 @@ class Fault(Exception):
 
     @property
     def unsupported_fields(self) -> set[str]:
+        """Those that it names as refused, and not others that its explanation mentions."""
         listed = _UNSUPPORTED.search(self.message) if self.status == 400 else None
-        return set(re.findall(r"\w+", f"{listed[1]} {self.param or ''}")) if listed else set()
+        named = set(re.findall(r"\w+", listed[1])) if listed else set()
+        return named | {self.param} if self.param and self.message.startswith("Unsupported parameter") else named
 
-    def as_error(self) -> ApiError:
+    def as_error(self, model: Model) -> ApiError:
+        provider = model.provider
+        key, address = ("its `key_env`", "its `base_url`") if model.upstream else ("SARVAM_API_KEY", "SARVAM_BASE_URL")
         if self.status == 401 or (self.status == 403 and self.code in _KEY_REJECTED):
             return UpstreamError(
-                "Sarvam rejected the gateway's own key. The operator must correct SARVAM_API_KEY; your key is fine.",
+                f"{provider} rejected the gateway's own key. The operator must correct {key}; your key is fine.",
                 code="upstream_key_rejected",
                 headers=NO_RETRY,
             )
         if self.status in (404, 405):
             return UpstreamError(
-                f"Sarvam answered {self.status}. The operator should check SARVAM_BASE_URL. It said: {self.message}",
+                f"{provider} answered {self.status}. The operator should check {address}. It said: {self.message}",
                 code="upstream_not_found",
                 headers=NO_RETRY,
             )
         if self.status != 429 and _OVERFLOW.search(self.message):
-            return ContextOverflow(f"The prompt is too long for the model. Sarvam said: {self.message}")
+            return ContextOverflow(f"The prompt is too long for the model. {provider} said: {self.message}")
         if self.status == 413:
-            return TooLarge(f"The request, with its history, is too large. Sarvam said: {self.message}")
+            return TooLarge(f"The request, with its history, is too large. {provider} said: {self.message}")
         wait = {} if self.retry_after is None else {"retry-after": str(math.ceil(self.retry_after))}
         return UpstreamError(
-            f"Sarvam said: {self.message}",
+            f"{provider} said: {self.message}",
             status=self.status if 400 <= self.status < 600 else None,
             code=self.code,
             param=self.param,

@@ -9,13 +9,41 @@ from app.protocol.chat import TokenOdds
 from app.protocol.codec import Json, encode
 from app.protocol.usage import Usage
 
+MAX_TOKENS = 10**9
+UNLIKELY = -9999.0
+"""OpenAI's logprob for a token that is too unlikely to have one."""
+
 _ENDINGS = {"response.completed": "completed", "response.incomplete": "incomplete", "response.failed": "failed"}
+# Finish reasons that mean the server gave up partway: vLLM's and SGLang's, GLM's, and DeepSeek's.
+_ABORTS = frozenset({"abort", "aborted", "cancelled", "error", "network_error", "insufficient_system_resource"})
 
 
 class ErrorBody(Struct):
     message: str | None = None
     code: str | int | None = None
     param: str | None = None
+    type: str | None = None
+
+
+class MayFail(Struct):
+    """Anything that may carry an error, nested or flat."""
+
+    error: ErrorBody | str | None = None
+    error_message: str | None = None
+    message: Any = None
+    code: str | int | None = None
+    param: str | None = None
+
+    @property
+    def failure(self) -> ErrorBody | None:
+        if isinstance(self.error, ErrorBody):
+            return self.error
+        message = self.error or self.error_message or self.message
+        return ErrorBody(message, self.code, self.param) if message and isinstance(message, str) else None
+
+
+def _abort(reason: str) -> ErrorBody:
+    return ErrorBody(f"The model's server stopped partway through the answer ({reason}).", "upstream_aborted")
 
 
 class _TokenDetails(Struct):
@@ -34,22 +62,23 @@ class ReplyUsage(Struct):
     completion_tokens: float | None = None
     prompt_tokens_details: _TokenDetails | None = None
     completion_tokens_details: _TokenDetails | None = None
+    total_tokens: float | None = None
 
     def counted(self) -> Usage:
+        """Empty if a count cannot be true."""
         read = self.input_tokens_details or self.prompt_tokens_details
         written = self.output_tokens_details or self.completion_tokens_details
-        return Usage(
-            input_tokens=int(self.input_tokens or self.prompt_tokens or 0),
-            cached_tokens=int((read and read.cached_tokens) or 0),
-            output_tokens=int(self.output_tokens or self.completion_tokens or 0),
-            reasoning_tokens=int((written and written.reasoning_tokens) or 0),
-        )
+        output = self.output_tokens or self.completion_tokens or 0
+        prompt = self.input_tokens or self.prompt_tokens or max((self.total_tokens or 0) - output, 0)
+        cached, reasoning = (read and read.cached_tokens) or 0, (written and written.reasoning_tokens) or 0
+        counts = (prompt, min(cached, prompt), output, reasoning)
+        return Usage(*map(int, counts)) if min(counts) >= 0 and max(counts) <= MAX_TOKENS else Usage()
 
 
 class _Part(Struct):
     text: str | None = None
     refusal: str | None = None
-    logprobs: list[Json] | None = None
+    logprobs: list[Json | None] | None = None
 
 
 class OutputItem(Struct):
@@ -70,7 +99,7 @@ class OutputItem(Struct):
         return self.arguments or _joined(self.content) or _joined(self.summary)
 
     @property
-    def logprobs(self) -> list[Json]:
+    def logprobs(self) -> list[Json | None]:
         parts = self.content if isinstance(self.content, list) else []
         return [entry for part in parts for entry in part.logprobs or ()]
 
@@ -83,21 +112,27 @@ class _IncompleteDetails(Struct):
     reason: str | None = None
 
 
-class Reply(Struct):
+class Reply(MayFail):
     status: str | None = None
     output: list[OutputItem] | None = None
     usage: ReplyUsage | None = None
-    error: ErrorBody | str | None = None
     incomplete_details: _IncompleteDetails | None = None
 
     @property
-    def has_failed(self) -> bool:
-        if self.status is None:
-            return bool(self.error) or self.output is None
-        return bool(self.error) or self.status not in ("completed", "incomplete")
+    def failure(self) -> ErrorBody | None:
+        if reported := super().failure:
+            return reported
+        if (reason := (self.incomplete_details and self.incomplete_details.reason) or self.status) in _ABORTS:
+            return _abort(str(reason))
+        is_whole = self.status in ("completed", "incomplete") if self.status else self.output is not None
+        return None if is_whole else ErrorBody()
+
+    @property
+    def written(self) -> str:
+        return "".join([item.text for item in self.output or ()])
 
 
-class StreamEvent(Struct):
+class StreamEvent(MayFail):
     type: str = ""
     item_id: str | None = None
     output_index: int | None = None
@@ -105,21 +140,22 @@ class StreamEvent(Struct):
     text: str | None = None
     arguments: str | None = None
     name: str | None = None
-    logprobs: list[Json] | None = None
+    logprobs: list[Json | None] | None = None
     item: OutputItem | None = None
     response: Reply | None = None
-    # An error comes nested, or flat as on OpenAI.
-    error: ErrorBody | str | None = None
-    message: str | None = None
-    code: str | int | None = None
+
+    @property
+    def written(self) -> str:
+        return self.delta if type(self.delta) is str else ""
 
     def ending(self) -> Reply | None:
         """The final object, if this event ends the stream."""
         if status := _ENDINGS.get(self.type):
             reply = self.response or Reply()
-            return reply if reply.status in ("incomplete", "failed") else structs.replace(reply, status=status)
-        if self.error or self.type.endswith("error"):
-            return Reply("failed", error=self.error or ErrorBody(self.message, self.code))
+            is_kept = reply.status in ("incomplete", "failed") or reply.status in _ABORTS
+            return reply if is_kept else structs.replace(reply, status=status)
+        if self.error or self.error_message or self.type.endswith(("error", "Error")):
+            return Reply(status="failed", error=self.failure)
         return None
 
 
@@ -138,11 +174,35 @@ class ChatMessage(Struct):
     content: str | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
+    reasoning: Any = None
     tool_calls: list[ChatToolCall] | None = None
+
+    @property
+    def trace(self) -> str:
+        return self.reasoning_content or (self.reasoning if type(self.reasoning) is str else "")
+
+
+class _Odds(Struct):
+    token: str | None = None
+    logprob: float | None = None
+    bytes: list[int] | None = None
+    top_logprobs: "list[_Odds | None] | None" = None
+
+
+def _token_odds(entries: list[_Odds | None] | None) -> list[TokenOdds]:
+    return [
+        TokenOdds(e.token or "", UNLIKELY if e.logprob is None else e.logprob, e.bytes, _token_odds(e.top_logprobs))
+        for e in entries or ()
+        if e
+    ]
 
 
 class _ChatLogprobs(Struct):
-    content: list[TokenOdds] | None = None
+    content: list[_Odds | None] | None = None
+
+    @property
+    def tokens(self) -> list[TokenOdds]:
+        return _token_odds(self.content)
 
 
 class ChatChoice(Struct):
@@ -150,22 +210,39 @@ class ChatChoice(Struct):
     delta: ChatMessage | None = None
     logprobs: _ChatLogprobs | None = None
     finish_reason: str | None = None
+    # The stop string or token id that ended it, under vLLM's name and SGLang's.
+    stop_reason: Any = None
+    matched_stop: Any = None
 
 
-class ChatReply(Struct):
+class ChatReply(MayFail):
     """A whole completion, or one chunk of a stream."""
 
     choices: list[ChatChoice] | None = None
     usage: ReplyUsage | None = None
-    error: ErrorBody | str | None = None
 
     @property
-    def has_failed(self) -> bool:
-        return bool(self.error)
+    def finish_reason(self) -> str | None:
+        return self.choices[0].finish_reason if self.choices else None
+
+    @property
+    def failure(self) -> ErrorBody | None:
+        reason = self.finish_reason
+        return super().failure or (_abort(reason) if reason and reason.lower() in _ABORTS else None)
+
+    @property
+    def written(self) -> str:
+        if not (self.choices and (said := self.choices[0].delta or self.choices[0].message)):
+            return ""
+        text = (said.content or "") + said.trace
+        for call in said.tool_calls or ():
+            text += f"{call.function.name or ''}{call.function.arguments or ''}" if call.function else ""
+        return text
 
     def ending(self) -> "ChatReply | None":
-        """This chunk, if it has the usage or an error."""
-        return self if self.usage or self.error else None
+        """This chunk, unless it is only a piece of the answer."""
+        is_piece = self.choices and not (self.usage or self.error or self.choices[0].finish_reason)
+        return None if is_piece else self
 
 
 CHAT_REPLY = msgspec.json.Decoder(ChatReply)

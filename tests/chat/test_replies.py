@@ -102,13 +102,17 @@ def test_text_survives_single_bytes_separators_and_half_a_surrogate_pair(http, s
 
 def test_a_cap_spent_on_thinking_gives_no_text_and_whole_counts(chat, sarvam, stream):
     sarvam.script(
-        Reply("late", reasoning="one two three", usage={"completion_tokens_details": {"reasoning_tokens": None}})
+        Reply(
+            "late",
+            reasoning="one two three",
+            usage={"completion_tokens": 2, "completion_tokens_details": {"reasoning_tokens": None}},
+        )
     )
     reply = chat(max_tokens=2, stream=stream)
     last = sse_data(reply.text)[-1] if stream else reply.json()
 
     assert (last["choices"][0]["finish_reason"], "late" in reply.text) == ("length", False)
-    assert last["usage"] == dict.fromkeys(["prompt_tokens", "completion_tokens", "total_tokens"], 0) | {
+    assert last["usage"] == {"prompt_tokens": 0, "completion_tokens": 2, "total_tokens": 2} | {
         "prompt_tokens_details": {"cached_tokens": 0},
         "completion_tokens_details": {"reasoning_tokens": 0},
     }

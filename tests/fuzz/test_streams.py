@@ -62,7 +62,7 @@ def test_any_events_give_a_well_formed_stream(middle, ending, withhold_reasoning
     for received in (*middle, ending):
         assembler.handle(STREAM_EVENT.decode(encode(received)))
     assembler.close()
-    response.status = assembler.reply.status if assembler.reply and not assembler.reply.has_failed else "failed"
+    response.status = assembler.reply.status if assembler.reply and not assembler.reply.failure else "failed"
 
     check_stream(sse_data(escape_separators(ResponsesEncoder().encode([*events, Ended(response)])).decode()))
 

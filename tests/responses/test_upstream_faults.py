@@ -98,22 +98,34 @@ def test_a_call_that_was_never_sent_is_tried_again(own_gateway):
         assert gateway.http().post("/responses", json=HELLO).status_code == 200
 
 
-def test_a_knob_that_sarvam_starts_refusing_is_dropped_and_remembered_for_that_model(own_gateway, sarvam):
-    http = own_gateway().http()
+def test_a_knob_that_sarvam_refuses_is_dropped_from_that_call_alone(http, sarvam):
     sarvam.unsupported = {"presence_penalty", "instructions"}
     knob = HELLO | {"presence_penalty": 1}
 
-    for model in (MODEL, MODEL, "gemma4"):
-        assert adjusted(http.post("/responses", json=knob | {"model": model})) == ["presence_penalty=dropped"]
-    assert [call.status for call in sarvam.calls] == [400, 200, 200, 400, 200]
+    assert adjusted(http.post("/responses", json=knob)) == ["presence_penalty=dropped"]
     assert http.post("/responses", json=HELLO | {"instructions": "These matter."}).status_code == 400
+    sarvam.unsupported = set()
+    assert "x-smriti-adjusted" not in http.post("/responses", json=knob).headers
+    assert sarvam.calls[-1].body["presence_penalty"] == 1
 
 
-def test_only_the_fields_that_sarvam_lists_as_unsupported_are_dropped(own_gateway, sarvam):
-    sarvam.script(Fault(400, "Unsupported parameter(s): 'top_p', presence_penalty. Use temperature instead."))
-    reply = own_gateway().http().post("/responses", json=HELLO | {"temperature": 0, "top_p": 1, "presence_penalty": 1})
+@pytest.mark.parametrize(
+    ("message", "dropped"),
+    [
+        (
+            "Unsupported parameter(s): 'top_p', presence_penalty. Use temperature instead.",
+            ["presence_penalty", "top_p"],
+        ),
+        ("Unsupported parameter: 'temperature' is not supported when reasoning is enabled", ["temperature"]),
+    ],
+)
+def test_only_the_fields_that_sarvam_names_as_unsupported_are_dropped(http, sarvam, message, dropped):
+    sarvam.script(Fault(400, message))
+    knobs = {"temperature": 0, "top_p": 1, "presence_penalty": 1, "reasoning": {"effort": "high"}}
+    reply = http.post("/responses", json=HELLO | knobs)
 
-    assert adjusted(reply) == ["presence_penalty=dropped", "top_p=dropped"]
+    assert adjusted(reply) == [f"{name}=dropped" for name in dropped]
+    assert sarvam.calls[-1].body == {name: value for name, value in sarvam.calls[0].body.items() if name not in dropped}
 
 
 @pytest.mark.parametrize("scheme", ["http://", ""])
