@@ -1,54 +1,130 @@
 """Reads a request's body within its limits, compressed or not."""
 
 import asyncio
+import contextlib
 import gzip
 import io
 import zlib
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import zstandard
 from fastapi import Request
 
 from app.errors import InvalidRequest, TooLarge
+from app.protocol.codec import MAX_VALUES, Json, read_object
+from app.protocol.offload import is_large_request, offloaded
 
 MAX_BODY_BYTES = 48 * 2**20  # above the largest body that Sarvam takes
+LARGE_BODY_BYTES = 2**20
+PROJECT_BYTES = 80 * 2**20
 UPLOAD_SECONDS = 600
 
-_expander = ThreadPoolExecutor(1, "expander")  # one at a time, since a tiny body can swell to the limit
+_BYTES_PER_VALUE = 100  # what a JSON value costs once it is read, however short it is
 
 
-async def read_body(request: Request) -> bytes:
+class BodyBudget:
+    """Bounds the large bodies that each project has in memory. A call past the bound waits for an earlier one."""
+
+    def __init__(self) -> None:
+        self.used: Counter[str] = Counter()
+        self.queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.freed: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+
+    @contextlib.contextmanager
+    def share(self, project: str) -> Iterator["BodyShare"]:
+        share = BodyShare(self, project)
+        try:
+            yield share
+        finally:
+            if share.size:
+                share.resize(0)
+
+
+@dataclass(slots=True)
+class BodyShare:
+    """One call's part of the budget."""
+
+    budget: BodyBudget
+    project: str
+    size: int = 0
+
+    async def reserve(self, size: int) -> None:
+        """Only the first reservation waits: calls that each held some and waited for more would never end."""
+        budget, project = self.budget, self.project
+        if not self.size:
+            async with budget.queues[project]:
+                while budget.used[project] + size > PROJECT_BYTES:
+                    budget.freed[project].clear()
+                    await budget.freed[project].wait()
+        self.resize(size)
+        is_large_request.set(True)
+
+    def resize(self, size: int) -> None:
+        self.budget.used[self.project] += size - self.size
+        self.budget.freed[self.project].set()
+        self.size = size
+
+
+async def read_json(request: Request, share: BodyShare, if_empty: Json | None = None) -> Json:
+    """The body as a JSON object, whatever its content type says: curl's default is a form."""
+    data = await read_body(request, share)
+    if not data and if_empty is not None:
+        return if_empty
+    if len(data) * _BYTES_PER_VALUE > LARGE_BODY_BYTES:
+        weight = max(len(data), _BYTES_PER_VALUE * await offloaded(_most_values, data))
+        if share.size or weight > LARGE_BODY_BYTES:
+            await share.reserve(min(weight, MAX_BODY_BYTES))
+    return await offloaded(read_object, data)
+
+
+def _most_values(data: bytes) -> int:
+    return min(data.count(b",") + data.count(b"["), MAX_VALUES)
+
+
+async def read_body(request: Request, share: BodyShare | None = None) -> bytes:
+    share = share or BodyShare(BodyBudget(), "")
     encoding = request.headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "zstd"):
         raise InvalidRequest("The body may be sent plain, or with the Content-Encoding gzip or zstd.", status=415)
-    _check_size(int(request.headers.get("content-length", 0)))
+    declared = int(request.headers.get("content-length", 0))
+    _check_size(declared)
+    data = await _receive(request, share, declared if declared and encoding == "identity" else MAX_BODY_BYTES)
+    if encoding == "identity":
+        return data
+    if (expanded := await offloaded(_expand, data, encoding, LARGE_BODY_BYTES)) is None:
+        await share.reserve(MAX_BODY_BYTES)  # a tiny body can swell to the limit
+        if (expanded := await offloaded(_expand, data, encoding, MAX_BODY_BYTES)) is None:
+            raise _too_large()
+    return expanded
+
+
+async def _receive(request: Request, share: BodyShare, most_bytes: int) -> bytes:
     chunks, size = [], 0
     try:
         async with asyncio.timeout(UPLOAD_SECONDS):
             async for chunk in request.stream():
                 _check_size(size := size + len(chunk))
                 chunks.append(chunk)
+                if size > LARGE_BODY_BYTES and not share.size:
+                    await share.reserve(most_bytes)
     except TimeoutError:
         raise InvalidRequest(f"The request body took over {UPLOAD_SECONDS} s to arrive.", status=408) from None
-    data = b"".join(chunks)
-    if encoding == "identity":
-        return data
-    if (expanded := await asyncio.get_running_loop().run_in_executor(_expander, _expand, data, encoding)) is None:
-        raise _too_large()
-    return expanded
+    return await offloaded(b"".join, chunks)
 
 
-def _expand(data: bytes, encoding: str) -> bytes | None:
+def _expand(data: bytes, encoding: str, limit: int) -> bytes | None:
     """None if it is too large. An error's traceback would keep the bytes in memory."""
     try:
         if encoding == "gzip":
-            expanded = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BODY_BYTES + 1)
+            expanded = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
         else:
             reader = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
-            expanded = reader.read(MAX_BODY_BYTES + 1)
+            expanded = reader.read(limit + 1)
     except (OSError, EOFError, zlib.error, zstandard.ZstdError):
         raise InvalidRequest(f"The request body is not valid {encoding} data.") from None
-    return expanded if len(expanded) <= MAX_BODY_BYTES else None
+    return expanded if len(expanded) <= limit else None
 
 
 def _check_size(size: int) -> None:

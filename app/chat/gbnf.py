@@ -22,6 +22,7 @@ from llguidance.gbnf_to_lark import (
 MAX_OUTPUTS = 100
 MAX_OUTPUT_LENGTH = 1000
 MAX_RULES = 500
+MAX_SHORTEST_TEXT = 100_000
 
 _WIDE_ESCAPE = re.compile(r"\\\\|\\u([0-9a-fA-F]{4})|\\U([0-9a-fA-F]{8})")
 _CHARACTER = re.compile(r"\\x..|\\.|.", re.DOTALL)
@@ -58,6 +59,11 @@ class Rules:
             self._bottom_up: list[str] | None = list(graphlib.TopologicalSorter(self._uses).static_order())
         except graphlib.CycleError:
             self._bottom_up = None
+        shortest: dict[str, int] = {}
+        for name in self._bottom_up or ():  # each rule can double the one before, and llguidance writes them all out
+            shortest[name] = _shortest(self._rules[name], shortest)
+            if shortest[name] > MAX_SHORTEST_TEXT:
+                raise GrammarError(f"the rule {name!r} matches no text under {MAX_SHORTEST_TEXT:,} characters")
 
     def as_lark(self) -> str:
         # Upper-case names are lexemes. Without recursion the whole grammar can be one, and is matched as a regular
@@ -118,6 +124,21 @@ def _references(node: ASTNode) -> Iterator[str]:
         yield node.name
     for child in node.children():
         yield from _references(child)
+
+
+def _shortest(node: ASTNode, known: dict[str, int]) -> int:
+    match node:
+        case RuleRefNode():
+            return known[node.name]
+        case LiteralNode():
+            return len(_text(node))
+        case RegexNode():
+            return 1
+        case RepetitionNode():
+            return node.min_times * _shortest(node.node, known)
+        case SequenceNode():
+            return sum(_shortest(child, known) for child in node.nodes)
+    return min(_shortest(child, known) for child in node.children())
 
 
 def _lark(node: ASTNode, names: dict[str, str]) -> str:

@@ -2,102 +2,95 @@
 
 import asyncio
 import contextlib
-import functools
 import re
-import time
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
-from llguidance import LLMatcher, LLParserLimits, LLTokenizer
+from cachetools import LRUCache
 
-from app.chat.gbnf import GrammarError, Rules
 from app.protocol.codec import Json, encode, invalid
+from app.tools.subprocesses import OverLimit, Subprocesses, WorkRefused
 
 MAX_SOURCE_LENGTH = 65_536
-CHECK_SECONDS = 2
-# The matcher keeps the interpreter's lock while it works. So it works in short steps, on one thread, and after a
-# slow step it rests, to let the server in.
-_STEP_BYTES = 4
-_SLOW_STEP_SECONDS = 0.002
-_CHECKER = ThreadPoolExecutor(1, "grammar")
+CPU_SECONDS = 2
 
-_BYTES = LLTokenizer("byte")
-_FUEL = 20_000_000  # the default is meant for one token at a time, and runs out on nested counts
-_LIMITS = LLParserLimits(initial_lexer_fuel=_FUEL, step_lexer_fuel=_FUEL, verbose_errors=False)
+_MATCHER = "app.chat.grammar_matcher"
 _CODE_FENCE = re.compile(r"\A```\w*\n(.*?)(?:\n?```)?\Z", re.DOTALL)
 
 
+class _Compiled(NamedTuple):
+    lark: str
+    outputs: list[str] | None
+
+
+_compiled: LRUCache[tuple[str, str], _Compiled] = LRUCache(64)
+
+
+@dataclass(frozen=True, slots=True)
 class Grammar:
-    def __init__(self, source: str, param: str) -> None:
-        self._source, self._param = source, param
-        rules = Rules(source)
-        self._lark = LLMatcher.grammar_from_lark(rules.as_lark())
-        if problem := self._matcher().get_error():
-            raise GrammarError(problem.partition("\n")[0])
-        self._outputs = rules.outputs()
-        # The caller's cap was chosen for bare text, and an enum's answer comes as a JSON string.
-        self.quoted_length = max(len(encode(text)) for text in self._outputs) if self._outputs else 0
+    source: str
+    lark: str
+    outputs: list[str] | None
+    """Every text that it allows, if they are few."""
+    param: str
+    project: str
+    subprocesses: Subprocesses
+
+    @property
+    def quoted_length(self) -> int:
+        """The caller's cap was chosen for bare text, and an enum's answer comes as a JSON string."""
+        return max(len(encode(text)) for text in self.outputs) if self.outputs else 0
 
     def as_schema(self) -> Json | None:
         """A `response_format` that makes Sarvam enforce the grammar, when it has few outputs."""
-        if self._outputs is None:
+        if self.outputs is None:
             return None
-        schema = {"type": "string", "enum": self._outputs}
+        schema = {"type": "string", "enum": self.outputs}
         return {"type": "json_schema", "json_schema": {"name": "choice", "schema": schema}}
 
     def instruction(self) -> str | None:
-        """What the prompt must say otherwise."""
-        if self._outputs is not None:
+        """What the prompt must say when Sarvam cannot enforce the grammar."""
+        if self.outputs is not None:
             return None
         return (
             "Your whole reply must match the rule `root` of this GBNF grammar, character for character. "
-            f"Add no explanation, quotes or code fence.\n\n{self._source.strip()}"
+            f"Add no explanation, quotes or code fence.\n\n{self.source.strip()}"
         )
 
     async def check(self, answer: str, *, was_cut: bool) -> str | None:
-        work = functools.partial(self.conforming, answer, was_cut=was_cut)
-        return await asyncio.get_running_loop().run_in_executor(_CHECKER, work)
-
-    def conforming(self, answer: str, *, was_cut: bool) -> str | None:
         """The answer, without the wrapping that models add, if it matches. One cut by the cap need only begin to."""
-        readings = [answer]
-        if self._outputs is not None:
+        bare = _CODE_FENCE.sub(r"\1", answer.strip())
+        readings = list(dict.fromkeys([answer, bare, f"{bare}\n"] if bare else [answer]))
+        if self.outputs is not None:
             with contextlib.suppress(msgspec.DecodeError):
                 readings.insert(0, msgspec.json.decode(answer, type=str))
-        bare = _CODE_FENCE.sub(r"\1", answer.strip())
-        readings += [bare, f"{bare}\n"] if bare else []
-        deadline = time.thread_time() + CHECK_SECONDS
-        for text in dict.fromkeys(readings):
-            if self._matches(text, deadline, in_part=was_cut and self._outputs is None and text != ""):
-                return text
-        return None
-
-    def _matches(self, text: str, deadline: float, *, in_part: bool) -> bool:
-        matcher, data, now = self._matcher(), text.encode(), time.thread_time()
-        for start in range(0, len(data), _STEP_BYTES):
-            step = list(data[start : start + _STEP_BYTES])
-            is_taken = matcher.try_consume_tokens(step) == len(step)
-            before, now = now, time.thread_time()
-            if matcher.is_error() or now > deadline:
-                problem = "the answer could not be checked against it; write long repetition with `*` or `+`"
-                raise invalid(self._param, problem)
-            if not is_taken:
-                return False
-            if now - before > _SLOW_STEP_SECONDS:
-                time.sleep(_SLOW_STEP_SECONDS)
-        return in_part or matcher.is_accepting()
-
-    def _matcher(self) -> LLMatcher:
-        return LLMatcher(_BYTES, self._lark, log_level=0, limits=_LIMITS)
+            return next((text for text in readings if text in self.outputs), None)
+        try:
+            function, arguments = f"{_MATCHER}:matches", (self.lark, readings, was_cut)
+            found = await self.subprocesses.run(
+                self.project, function, *arguments, gives=list[str], cpu_seconds=CPU_SECONDS
+            )
+        except (OverLimit, WorkRefused):
+            problem = "the answer could not be checked against it; write long repetition with `*` or `+`"
+            raise invalid(self.param, problem) from None
+        return found[0] if found else None
 
 
-@functools.lru_cache(maxsize=64)
-def read_grammar(source: str | None, param: str = "response_format.grammar") -> Grammar:
+async def compile_grammar(source: str | None, param: str, project: str, subprocesses: Subprocesses) -> Grammar:
     if not source or len(source) > MAX_SOURCE_LENGTH:
         raise invalid(param, f"expected a GBNF grammar of at most {MAX_SOURCE_LENGTH:,} characters")
-    try:
-        return Grammar(source, param)
-    except GrammarError as error:
-        raise invalid(param, str(error)) from None
-    except RecursionError:
-        raise invalid(param, "it is nested too deeply") from None
+    if not (compiled := _compiled.get((project, source))):
+        try:
+            compiled = _compiled[project, source] = await subprocesses.run(
+                project, f"{_MATCHER}:compile_gbnf", source, gives=_Compiled, cpu_seconds=CPU_SECONDS
+            )
+        except WorkRefused as refusal:
+            raise invalid(param, str(refusal)) from None
+        except OverLimit:
+            raise invalid(param, "it takes too much time or memory to compile") from None
+    return Grammar(source, *compiled, param, project, subprocesses)
+
+
+def read_grammar(source: str | None, param: str) -> Grammar:
+    return asyncio.run(compile_grammar(source, param, "", Subprocesses()))

@@ -135,6 +135,12 @@ def read_request(fields: Json, adjustments: Adjustments) -> ChatRequest:
     return request
 
 
+def report_store(request: ChatRequest, is_recorded: bool, adjustments: Adjustments) -> None:
+    """The project's `record_chat` decides what is stored, whatever the request asks."""
+    if request.store not in (None, is_recorded):
+        adjustments.field("store", "ignored")
+
+
 def _reconcile(request: ChatRequest, adjustments: Adjustments) -> None:
     """Settles the pairs of fields that speak of one thing."""
     for name, twin in _SYNONYMS.items():

@@ -57,11 +57,15 @@ class Prefix:
     repairs: Adjustments = field(default_factory=Adjustments)
     open_ids: set[str] = field(default_factory=set)
     """Its calls and approval requests that have no answer. A late answer to one changes the prefix."""
+    resolved_inputs: list[list[Item]] = field(default_factory=list)
+    """The input of its turns that hold an `item_reference`. An erasure in another thread can change those."""
 
     def begins(self, turns: list[Turn], model: Model) -> bool:
-        """False for another model, or another branch of the thread."""
+        """False for another model, another branch of the thread, or references that now lead elsewhere."""
         last = turns[self.turn_count - 1 : self.turn_count]
-        return self.model == model and bool(last) and last[0].id == self.last_turn_id
+        if not (self.model == model and last and last[0].id == self.last_turn_id):
+            return False
+        return not self.resolved_inputs or self.resolved_inputs == _resolved_inputs(turns[: self.turn_count])
 
     def rest_of(self, turns: list[Turn]) -> list[Turn]:
         if not self.turn_count:
@@ -72,7 +76,12 @@ class Prefix:
         repairs = Adjustments()
         repairs.include(self.repairs)
         history = self.history.followed_by(layout.items(repairs), self.model, repairs).all_encoded()
-        return Prefix(self.model, len(turns), turns[-1].id, history, repairs, self.open_ids | layout.open_ids)
+        resolved = self.resolved_inputs + _resolved_inputs(turns[self.turn_count :])
+        return Prefix(self.model, len(turns), turns[-1].id, history, repairs, self.open_ids | layout.open_ids, resolved)
+
+
+def _resolved_inputs(turns: list[Turn]) -> list[list[Item]]:
+    return [turn.input for turn in turns if turn.has_references]
 
 
 class Fitted(NamedTuple):

@@ -12,7 +12,9 @@ T = TypeVar("T")
 Json = dict[str, Any]
 
 MAX_DEPTH = 100
-MAX_VALUES = 1_000_000
+MAX_VALUES = 250_000
+_SCAN_BYTES = 2**17
+_MOST_ESCAPES_MENDED = 500_000
 
 encode = msgspec.json.Encoder().encode
 _ANY_JSON = msgspec.json.Decoder()
@@ -29,6 +31,8 @@ def decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
     try:
         return decoder.decode(data)
     except msgspec.DecodeError:
+        if data.count(b"\\") > _MOST_ESCAPES_MENDED:  # mending them is one step, which would stall the server
+            raise
         return decoder.decode(without_lone_surrogates(data.removeprefix(codecs.BOM_UTF8)))
 
 
@@ -42,8 +46,8 @@ def without_lone_surrogates(data: bytes) -> bytes:
 def read_object(data: bytes, what: str = "The request body", param: str | None = None) -> Json:
     """Parse a JSON object that a client sent."""
     # Counted before parsing, since each tiny value costs many times its size in memory and time.
-    if len(data) > MAX_VALUES and sum(map(data.count, (b",", b"[", b"{"))) > MAX_VALUES:
-        raise TooLarge(f"{what} has more than {MAX_VALUES:,} commas and opening brackets.", param=param)
+    if has_more_values(data, MAX_VALUES):
+        raise TooLarge(f"{what} has more than {MAX_VALUES:,} JSON values.", param=param)
     try:
         value = decode(data, _ANY_JSON)
         _check_depth(value)
@@ -54,6 +58,24 @@ def read_object(data: bytes, what: str = "The request body", param: str | None =
     if not isinstance(value, dict):
         raise InvalidRequest(f"{what} must be a JSON object.", param=param)
     return value
+
+
+def has_more_values(data: bytes, limit: int) -> bool:
+    """Counts commas and opening brackets outside strings, a slice at a time so that other threads can run."""
+    if len(data) <= limit:
+        return False
+    count, in_string, open_escape = 0, 0, b""
+    for start in range(0, len(data), _SCAN_BYTES):
+        piece = open_escape + data[start : start + _SCAN_BYTES]
+        if b'"' in piece or piece.endswith(b"\\"):
+            piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
+        open_escape = b"\\" if piece.endswith(b"\\") else b""
+        stretches = piece.split(b'"')
+        count += sum(map(b"".join(stretches[in_string::2]).count, (b",", b"[", b"{")))
+        in_string = (in_string + len(stretches) - 1) % 2
+        if count > limit:
+            return True
+    return False
 
 
 def _check_depth(value: object) -> None:

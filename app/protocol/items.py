@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from app.protocol.codec import Json
+from app.protocol.codec import MAX_VALUES, Json, has_more_values
 
 Role = Literal["user", "assistant", "system", "developer"]
 Medium = Literal["image", "audio", "video"]
@@ -117,6 +117,8 @@ class ModelCall(_Item, kw_only=True):
 
     def parsed_arguments(self) -> Json | None:
         """None unless they are a JSON object: a model can be cut off, or just wrong."""
+        if len(self.arguments) > MAX_VALUES and has_more_values(self.arguments.encode(), MAX_VALUES):
+            return None
         try:
             return _JSON_OBJECT.decode(self.arguments)
         except (msgspec.DecodeError, RecursionError):

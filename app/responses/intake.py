@@ -20,6 +20,8 @@ from app.protocol.items import (
     Message,
     Reference,
 )
+from app.protocol.limits import ContentSize
+from app.protocol.offload import offloaded
 from app.protocol.request import Options, ResponseRequest
 from app.protocol.response import Chain
 from app.protocol.tool_choice import Choice
@@ -45,10 +47,14 @@ async def fit_request(
     """Refuses new media that the model cannot read, reads files, and leaves out a tool that this gateway lacks."""
     if request.options.tools and not services.can_search:
         _leave_out_search(request.options, adjustments)
-    for index in newest_turn(request.input):
-        if type(item := request.input[index]) is Message:
-            require_readable(item.parts, model, f"input[{index}].content")
+    await offloaded(require_readable_input, request.input, model)
     await services.inline_media(request.input, "input", project, model, adjustments)
+
+
+def require_readable_input(items: list[Item], model: Model) -> None:
+    for index in newest_turn(items):
+        if type(item := items[index]) is Message:
+            require_readable(item.parts, model, f"input[{index}].content")
 
 
 def _leave_out_search(options: Options, adjustments: Adjustments) -> None:
@@ -69,7 +75,7 @@ async def take_in(
     sent: list[Item], param: str, chain: Chain, ids: ItemIds, project: str, store: Store, services: ToolServices
 ) -> NewInput:
     await services.inline_media(sent, param, project, None, Adjustments())
-    items = new_items(sent, chain, ids)
+    items = await offloaded(new_items, sent, chain, ids)
     if not (wanted := [item.id for item in sent if type(item) is Reference]):
         return NewInput(_with_call_ids(items, chain))
     if len(set(wanted)) < len(wanted):
@@ -77,6 +83,7 @@ async def take_in(
     resolved, missing = await store.resolve(project, items)
     if missing:
         raise NotFound(f"Item {missing[0]!r} not found.", param=param, code="item_not_found")
+    ContentSize(param).add_items(resolved)
     return NewInput(_with_call_ids(resolved, chain), frozenset(wanted))
 
 

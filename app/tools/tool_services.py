@@ -8,6 +8,7 @@ from app.protocol.adjustments import Adjustments
 from app.protocol.content import File, is_link
 from app.protocol.items import FunctionOutput, Image, Item, Message, Part
 from app.protocol.limits import MAX_FILES, ContentSize, check_count
+from app.protocol.offload import offloaded
 from app.settings import Settings
 from app.tools.egress import Egress
 from app.tools.files.reader import FileReader
@@ -45,7 +46,7 @@ class ToolServices:
         self, items: list[Item], param: str, project: str, model: Model | None, adjustments: Adjustments
     ) -> None:
         """Sarvam takes no links or files. What they hold replaces them in the items, so a chain outlives a link."""
-        media = [part for item in items for part in _parts_of(item) if isinstance(part, Image | File)]
+        media = await offloaded(_media_in, items)
         file_count = sum(type(part) is File for part in media)
         check_count(file_count, MAX_FILES, "files", param)
         if links := [part for part in media if is_link(part.url)]:
@@ -65,6 +66,10 @@ class ToolServices:
                     content = await self._files.read(file, project, blind_model if is_question else None, adjustments)
                     size.add_parts(content)
                     parts[place : place + 1] = content
+
+
+def _media_in(items: list[Item]) -> list[Image | File]:
+    return [part for item in items for part in _parts_of(item) if type(part) is Image or type(part) is File]
 
 
 def _parts_of(item: Item) -> list[Part]:

@@ -1,14 +1,19 @@
 """GBNF grammars, which Sarvam cannot enforce."""
 
+import contextlib
+import functools
 import re
+import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.chat.grammar import read_grammar
+from app.chat import grammar_matcher
+from app.chat.grammar import compile_grammar
 from app.errors import InvalidRequest
 from app.simulator import Raw, Reply
+from app.tools.subprocesses import Subprocesses
 from tests.support.talk import HI, sse_data
 
 VERDICT = 'root ::= "approve" | "reject" | "escalate"'
@@ -18,8 +23,15 @@ PAIRS = 'root ::= n n | "(" root ")"\nn ::= [0-9]+'
 USAGE = {"prompt_tokens": 10, "completion_tokens": 5}
 
 
+def doubling(leaf):
+    return "\n".join(["root ::= r0", *(f"r{n} ::= r{n + 1} r{n + 1}" for n in range(40)), f"r40 ::= {leaf}"])
+
+
+compiled = functools.cache(grammar_matcher.compile_gbnf)
+
+
 def matches(source, text):
-    return read_grammar(source).conforming(text, was_cut=False) == text
+    return grammar_matcher.matches(compiled(source)[0], [text], was_cut=False) == [text]
 
 
 @pytest.mark.parametrize(
@@ -62,22 +74,21 @@ ATOMS = [('"a"', "a"), ('"ab"', "ab"), ('""', ""), ("[a-b]", "[a-b]"), ("[^a]", 
 def test_both_ways_of_matching_and_the_listed_outputs_agree_with_regular_expressions(expression, texts):
     gbnf, pattern = expression
     flat, recursive = f"root ::= {gbnf}", f'root ::= {gbnf} | "never" root'
-    schema = read_grammar(flat).as_schema()
-    outputs = schema["json_schema"]["schema"]["enum"] if schema else []
+    outputs = compiled(flat)[1] or []
 
     for text in texts + outputs[:3]:
         expected = re.fullmatch(pattern, text) is not None
         assert (matches(flat, text), matches(recursive, text)) == (expected, expected)
-        assert not schema or (text in outputs) == expected
+        assert not outputs or (text in outputs) == expected
 
 
 @pytest.mark.parametrize(
     ("source", "count"), [("root ::= [0-9]{2}", 100), ('root ::= [0-9]{2} | "x"', None), (PAIRS, None)]
 )
 def test_at_most_a_hundred_outputs_make_an_enum(source, count):
-    schema = read_grammar(source).as_schema()
+    outputs = compiled(source)[1]
 
-    assert (schema and len(schema["json_schema"]["schema"]["enum"])) == count
+    assert (outputs and len(outputs)) == count
 
 
 @pytest.mark.parametrize(
@@ -96,19 +107,31 @@ def test_at_most_a_hundred_outputs_make_an_enum(source, count):
         "root ::= " + '("a" | ' * 100 + '"b"' + ")+" * 100,
         "\n".join(f"r{n} ::= r{n + 1}" for n in range(3000)),
         "#" * 70_000,
+        doubling('"a"'),
     ],
     ids=lambda value: value[:20],
 )
-def test_a_broken_grammar_is_refused_by_name(source):
-    with pytest.raises(InvalidRequest) as refusal:
-        read_grammar(source)
+def test_a_broken_grammar_is_refused_by_name(chat, sarvam, source):
+    reply = chat(response_format={"type": "grammar", "grammar": source})
 
-    assert refusal.value.param == "response_format.grammar"
+    assert (reply.status_code, reply.json()["error"]["param"], sarvam.calls) == (400, "response_format.grammar", [])
 
 
-def test_a_check_that_would_take_long_is_given_up():
+@pytest.fixture
+def subprocesses(monkeypatch):
+    monkeypatch.setattr("app.chat.grammar.CPU_SECONDS", 0.4)
+    with contextlib.closing(Subprocesses()) as subprocesses:
+        yield subprocesses
+
+
+async def test_a_check_that_would_take_long_is_given_up_and_costs_the_server_nothing(subprocesses):
+    grammar = await compile_grammar('root ::= root root | "a"', "g", "shop", subprocesses)
+    started = time.process_time()
     with pytest.raises(InvalidRequest, match="could not be checked"):
-        matches('root ::= root root | "a"', "a" * 5000)
+        await grammar.check("a" * 5000, was_cut=False)
+
+    assert time.process_time() - started < 0.1
+    assert await grammar.check("aaa", was_cut=False) == "aaa"
 
 
 def content_of(reply, stream):

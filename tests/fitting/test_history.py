@@ -98,3 +98,18 @@ def test_an_agents_earlier_turns_are_encoded_once_for_each_model():
 
     assert [type(item) for item in second] == [msgspec.Raw] * 9 + [dict] * 2
     assert (second[4] is first[4], other[4] is first[4]) == (True, False)
+
+
+def test_a_chain_with_a_reference_is_encoded_once_until_the_item_is_erased():
+    def sent(count, referenced):
+        nonlocal known
+        turns = [Turn("0", None, "completed", [*copy.deepcopy(referenced), QUESTION], [], has_references=True)]
+        turns += [Turn(str(number), None, "completed", [QUESTION], []) for number in range(1, count)]
+        history, known, _ = history_of(turns, own_turn([QUESTION]), known, MODELS[0], Adjustments(), is_new=True)
+        return history.as_input(0)
+
+    known, secret = None, [Message("assistant", [Text("secret")])]
+    first, second, after_erasure = sent(2, secret), sent(3, secret), sent(4, [])
+
+    assert second[0] is first[0]
+    assert (b"secret" in encode(second), b"secret" in encode(after_erasure)) == (True, False)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from app.chat import nim
 from app.chat import request as chat
-from app.chat.grammar import read_grammar
+from app.chat.grammar_matcher import compile_gbnf, matches
 from app.chat.messages import read_messages
 from app.chat.plan import make_plan
 from app.errors import InvalidRequest
@@ -90,7 +90,7 @@ CHAT_REQUESTS = [{"model": "m", "messages": HI} | fields for fields in CHAT_FIEL
 def refusal_allowed(case, sound_cases):
     """Only a damaged case may be refused. They are compared as text, since Python takes `True` for 1."""
     is_sound = repr(case) in map(repr, sound_cases)
-    return contextlib.nullcontext() if is_sound else contextlib.suppress(InvalidRequest)
+    return contextlib.nullcontext() if is_sound else contextlib.suppress(InvalidRequest, GrammarError)
 
 
 def stored_and_shown(body):
@@ -160,7 +160,6 @@ def test_a_chat_request_that_is_taken_can_be_sent(body):
 @with_examples(SOUND_RULES)
 def test_a_grammar_that_is_taken_matches_the_outputs_that_it_lists(rule):
     with refusal_allowed(rule, SOUND_RULES):
-        grammar = read_grammar(f"root ::= {rule}")
-        listed = grammar.as_schema()
-        for text in listed["json_schema"]["schema"]["enum"][:5] if listed else ():
-            assert grammar.conforming(encode(text).decode(), was_cut=False) == text
+        lark, outputs = compile_gbnf(f"root ::= {rule}")
+        for text in (outputs or [])[:5]:
+            assert matches(lark, [text], was_cut=False) == [text]

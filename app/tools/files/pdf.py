@@ -103,13 +103,14 @@ def _objects_in(parent: object, count: Callable[..., int], child: Callable[..., 
 
 
 def _touches(syllable: list[object], following: object) -> bool:
-    """Whether the following run of glyphs goes on with the same word. A run without width is a space."""
+    """Whether the following run of glyphs goes on with the same word."""
     spans = [_span_of(run) for run in syllable]
     size, matrix = ctypes.c_float(), raw.FS_MATRIX()
     raw.FPDFTextObj_GetFontSize(following, size)
     raw.FPDFPageObj_GetMatrix(following, matrix)
     gap, em = _span_of(following)[0] - max(right for _, right in spans), size.value * abs(matrix.a)
-    return all(left < right for left, right in spans) and bool(-em < gap < _NARROWEST_SPACE * em)
+    ends_blank = spans[-1][0] == spans[-1][1]  # a space, unless the next glyph starts right on it
+    return bool(-em < gap < _NARROWEST_SPACE * em / (2 if ends_blank else 1))
 
 
 def _span_of(run: object) -> tuple[float, float]:
