@@ -5,6 +5,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -16,6 +17,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from app.api.admission import Admission
+from app.api.bodies import BodyBudget
 from app.api.middleware import InferenceCors, RequestMiddleware, raise_as_api_error
 from app.api.reference.document import ERRORS, operation_id
 from app.api.replies import FAREWELL_SECONDS
@@ -36,6 +38,7 @@ def create_app(settings: Settings | None = None, transport: httpx.AsyncBaseTrans
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with open_services(settings, transport, serving=True) as app.state.services:
+            sys.setswitchinterval(0.001)  # so that a thread which reads a large request soon gives way to the loop
             gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
             gc.freeze()  # what start-up built lives for good, so collections need not walk it
             yield
@@ -50,6 +53,7 @@ def create_app(settings: Settings | None = None, transport: httpx.AsyncBaseTrans
         generate_unique_id_function=operation_id,
     )
     app.state.admission = Admission(settings.max_calls, settings.requests_per_minute)
+    app.state.body_budget = BodyBudget()
     error_replies = {console.ROOT: console.error_page, "/v1/messages": messages.error_reply}
     app.add_middleware(RequestMiddleware, error_replies=error_replies)
     if origins := [origin.strip().rstrip("/") for origin in settings.cors_origins.split(",") if origin.strip()]:

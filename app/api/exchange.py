@@ -1,15 +1,16 @@
 """The dependency that every route with a key takes: who is calling, what they sent, and the services to serve it."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 
-from app.api.bodies import read_body
+from app.api.bodies import BodyShare, read_json
+from app.api.replies import while_connected
 from app.auth import Permission
 from app.observing import note_caller
 from app.protocol.adjustments import Adjustments
-from app.protocol.codec import Json, convert, read_object
+from app.protocol.codec import Json, convert
 from app.protocol.usage import Caller
 from app.services import Services
 
@@ -19,14 +20,15 @@ _SESSION_HEADERS = ("x-session-affinity", "x-multi-turn-session-id", "x-claude-c
 
 
 class Exchange:
-    def __init__(self, request: Request, services: Services, caller: Caller) -> None:
-        self.request, self.services, self.caller = request, services, caller
+    def __init__(self, request: Request, services: Services, caller: Caller, share: BodyShare) -> None:
+        self.request, self.services, self.caller, self._share = request, services, caller, share
         self.adjustments = request.scope["adjustments"] = Adjustments(strict=services.settings.strict)
 
     async def body(self, if_empty: Json | None = None) -> Json:
-        """The body as JSON, whatever its content type says: curl's default is a form."""
-        data = await read_body(self.request)
-        return if_empty if not data and if_empty is not None else read_object(data)
+        return await read_json(self.request, self._share, if_empty)
+
+    def while_connected(self, work: Awaitable[T]) -> Awaitable[T]:
+        return while_connected(self.request.receive, work)
 
     def query(self, shape: type[T]) -> T:
         return convert({name: value for name, value in self.request.query_params.items() if value}, shape)
@@ -43,8 +45,8 @@ def _admitted(permission: Permission) -> Callable[[Request], AsyncIterator[Excha
         state = request.app.state
         caller = await state.services.authenticator.by_headers(request.headers, permission)
         note_caller(caller.project, caller.key_id)
-        with state.admission.of(caller.key_id):
-            yield Exchange(request, state.services, caller)
+        with state.admission.of(caller.key_id), state.body_budget.share(caller.project) as share:
+            yield Exchange(request, state.services, caller, share)
 
     return admit
 

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 STALLED_READER_SECONDS = 60
 FAREWELL_SECONDS = 3
+UNWATCHED_SECONDS = 0.05  # work that ends sooner is not worth a task to watch for a hang-up
 
 _EVENT_STREAM_HEADERS = {
     "content-type": "text/event-stream; charset=utf-8",
@@ -57,16 +58,20 @@ async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
             pass
         handler.cancel(HUNG_UP)
 
-    watcher = asyncio.create_task(watch())
+    watchers: list[asyncio.Task[None]] = []
+    loop = asyncio.get_running_loop()
+    start_watching = loop.call_later(UNWATCHED_SECONDS, lambda: watchers.append(loop.create_task(watch())))
     try:
         return await work
     except asyncio.CancelledError as cancellation:
-        if HUNG_UP not in cancellation.args and not watcher.done():
+        if HUNG_UP not in cancellation.args and not any(watcher.done() for watcher in watchers):
             raise
         handler.uncancel()
         raise ClientDisconnect from None
     finally:
-        watcher.cancel()
+        start_watching.cancel()
+        for watcher in watchers:
+            watcher.cancel()
 
 
 class StreamedReply(Response):

@@ -1,20 +1,18 @@
 """One chat completion: runs its choices, and reports them whole or as they grow."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from app.chat.choice_calls import ChoiceCalls
-from app.chat.messages import read_messages
 from app.chat.plan import Plan
 from app.chat.prefill import PrefillRemover
 from app.chat.recording import answer_items, as_stored
-from app.fitting.tokens import estimate_item, estimate_text
 from app.journal import Journal
-from app.protocol.adjustments import Adjustments
 from app.protocol.chat import ChatEvent, Choice, ChoiceDelta, ChoiceEnded, SendChat, Totals
-from app.protocol.codec import Json, encode
+from app.protocol.codec import Json
 from app.protocol.ids import ItemIds, new_id
 from app.protocol.items import Item
 from app.protocol.request import Options
@@ -22,6 +20,7 @@ from app.protocol.response import Chain, Response
 from app.protocol.usage import Usage
 from app.store.store import Store
 from app.upstream.call import SAMPLING
+from app.upstream.estimates import estimate_prompt
 from app.upstream.meter import Meter
 
 CHOICES_AT_ONCE = 8
@@ -61,9 +60,7 @@ class Completion:
         return self.response.model
 
     def estimate_input_tokens(self) -> int:
-        body = self.plan.body
-        tools = estimate_text(encode(body["tools"]).decode()) if "tools" in body else 0
-        return round(tools + sum(map(estimate_item, read_messages(body["messages"], self.plan.model, Adjustments()))))
+        return math.ceil(estimate_prompt(self.plan.body))
 
     def sampling_options(self) -> Json:
         """As Sarvam last accepted them."""

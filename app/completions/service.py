@@ -14,6 +14,7 @@ from app.completions.templates import turns_of
 from app.protocol.adjustments import Adjustments
 from app.protocol.chat import ChatEvent, ChoiceEnded, SendChat, Totals
 from app.protocol.codec import Json, convert, invalid, present_fields, unsupported
+from app.protocol.offload import offloaded
 from app.protocol.usage import Caller, Usage
 
 MAX_IMAGES = 100
@@ -83,7 +84,7 @@ async def prepare(
         options.setdefault("reasoning_effort", "none")
     completions = []
     for prompt in prompts:
-        messages = _as_messages(prompt, sent.images)
+        messages = await offloaded(_as_messages, prompt, sent.images)
         prefill = take_prefill(messages, adjustments)
         body = options | {"messages": messages}
         completions.append(await chat.prepare(caller, body, session, adjustments, {"messages": "prompt"}))

@@ -10,6 +10,7 @@ from app.messages.request import SENT_AS, MessagesRequest
 from app.messages.tools import Tools
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json
+from app.protocol.offload import offloaded
 from app.protocol.sealing import Seal
 from app.protocol.usage import Caller
 from app.tools.tool_services import ToolServices
@@ -22,8 +23,8 @@ class Messages:
     async def prepare(
         self, caller: Caller, request: MessagesRequest, seal: Seal, session: str | None, adjustments: Adjustments
     ) -> MessageReply:
-        tools = Tools(request, self._tools, adjustments)
-        messages = HistoryReader(tools, seal, adjustments).read(request)
+        tools = await offloaded(Tools, request, self._tools, adjustments)
+        messages = await offloaded(HistoryReader(tools, seal, adjustments).read, request)
         cleared = clear_thinking(messages, request.thinking_to_keep(adjustments))
         prefill = take_prefill(messages, adjustments)
         fields = request.chat_options() | tools.chat_fields()

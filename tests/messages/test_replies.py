@@ -69,6 +69,13 @@ def test_hidden_reasoning_survives_a_tool_round_and_only_in_its_project(ask, gat
     assert [call.body["messages"][1].get("reasoning_content") for call in sarvam.calls[1:]] == ["A secret plan.", None]
 
 
+def test_the_stop_sequence_that_matched_is_named(ask, sarvam):
+    sarvam.script(Reply("One. END Two."))
+    message = ask("hi", stop_sequences=["FIN", " END"])
+
+    assert (message.content[0].text, message.stop_reason, message.stop_sequence) == ("One.", "stop_sequence", " END")
+
+
 def test_a_call_that_the_cap_cut_is_left_out(ask, sarvam):
     sarvam.script(Reply("Now.", calls=[ToolCall("weather", json.dumps({"city": "far " * 200}))]))
     message = ask("hi", model="gemma4", tools=[WEATHER], max_tokens=2)

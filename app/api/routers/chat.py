@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from app.api.exchange import ApiExchange, Exchange
 from app.api.reference.notation import EXAMPLE_MODEL, described, ref
-from app.api.replies import EventsReply, JsonReply, while_connected
+from app.api.replies import EventsReply, JsonReply
 from app.chat.completion import Completion
 from app.completions.service import TextCompletion, prepare
 from app.encoders.chat import ChatEncoder, TextEncoder, perf_metrics
@@ -24,8 +24,10 @@ _TEXT = {"model": EXAMPLE_MODEL, "prompt": _QUESTION}
 )
 async def create_chat(exchange: ApiExchange) -> Response:
     """Create a chat completion. Its content is stored only if the project sets `record_chat`."""
-    body = await exchange.body()
-    completion = await exchange.services.chat.prepare(exchange.caller, body, exchange.session, exchange.adjustments)
+    chat, body = exchange.services.chat, await exchange.body()
+    completion = await exchange.while_connected(
+        chat.prepare(exchange.caller, body, exchange.session, exchange.adjustments)
+    )
     return await _reply(exchange, completion, completion, ChatEncoder, completion.response.id)
 
 
@@ -35,8 +37,8 @@ async def create_chat(exchange: ApiExchange) -> Response:
 )
 async def create_text(exchange: ApiExchange) -> Response:
     """Create a text completion. Each prompt is sent as chat, so the model answers it and does not continue it."""
-    body = await exchange.body()
-    text = await prepare(exchange.services.chat, exchange.caller, body, exchange.session, exchange.adjustments)
+    chat, body = exchange.services.chat, await exchange.body()
+    text = await exchange.while_connected(prepare(chat, exchange.caller, body, exchange.session, exchange.adjustments))
     return await _reply(exchange, text, text.first, TextEncoder, text.first.response.id.removeprefix("chat"))
 
 
@@ -58,7 +60,7 @@ async def _reply(
 
     if request.stream:
         return EventsReply(stream)
-    totals = await while_connected(exchange.request.receive, work.run(None))
+    totals = await exchange.while_connected(work.run(None))
     headers = {f"fireworks-{name}": str(value) for name, value in perf_metrics(totals).items()}
     headers["fireworks-sampling-options"] = encode(first.sampling_options()).decode()
     return JsonReply(encoder.whole(work.choices, totals), headers=headers)

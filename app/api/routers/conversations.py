@@ -12,7 +12,8 @@ from app.api.replies import JsonReply
 from app.protocol.codec import convert
 from app.protocol.input import read_input
 from app.protocol.items import shown
-from app.protocol.request import Metadata
+from app.protocol.offload import offloaded
+from app.protocol.request import Metadata, read_metadata
 from app.protocol.response import list_page
 from app.responses.paging import ItemsPage
 
@@ -38,9 +39,10 @@ class _Addition(Struct):
 @router.post("", openapi_extra=described(_CONVERSATION, with_items(_Creation), needs_body=False))
 async def create(exchange: ApiExchange) -> Response:
     """Create a conversation."""
-    sent = convert(await exchange.body(if_empty={}), _Creation)
-    items = read_input(sent.items or [], "items")
-    return JsonReply((await exchange.services.conversations.create(exchange.caller, sent.metadata or {}, items)).wire())
+    sent = exchange.adjustments.read(await exchange.body(if_empty={}), _Creation, "")
+    items = await offloaded(read_input, sent.items or [], "items", exchange.adjustments)
+    made = await exchange.services.conversations.create(exchange.caller, read_metadata(sent.metadata), items)
+    return JsonReply(made.wire())
 
 
 @router.get("/{conversation_id}", openapi_extra=described(_CONVERSATION))
@@ -52,7 +54,9 @@ async def retrieve(conversation_id: str, exchange: ApiExchange) -> Response:
 @router.post("/{conversation_id}", openapi_extra=described(_CONVERSATION, schema(_Update)))
 async def update(conversation_id: str, exchange: ApiExchange) -> Response:
     """Replace its metadata."""
-    metadata = convert(await exchange.body(), _Update).metadata or {}
+    body = await exchange.body()
+    metadata = read_metadata(convert(body, _Update).metadata)
+    exchange.adjustments.ignore_unknown(body, ("metadata",))
     return JsonReply((await exchange.services.conversations.update(exchange.caller, conversation_id, metadata)).wire())
 
 
@@ -66,7 +70,8 @@ async def delete(conversation_id: str, exchange: ApiExchange) -> Response:
 @router.post("/{conversation_id}/items", openapi_extra=described(page("Item"), with_items(_Addition)))
 async def add_items(conversation_id: str, exchange: ApiExchange) -> Response:
     """Add items."""
-    items = read_input(convert(await exchange.body(), _Addition).items, "items")
+    sent = exchange.adjustments.read(await exchange.body(), _Addition, "")
+    items = await offloaded(read_input, sent.items, "items", exchange.adjustments)
     added = await exchange.services.conversations.add_items(exchange.caller, conversation_id, items)
     return JsonReply(list_page([view.wire() for view in shown(added)], has_more=False))
 

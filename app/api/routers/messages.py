@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from app import logs
 from app.api.exchange import ApiExchange, Exchange
 from app.api.reference.notation import EXAMPLE_MODEL, described, record, ref
-from app.api.replies import EventsReply, JsonReply, while_connected
+from app.api.replies import EventsReply, JsonReply
 from app.encoders.messages import MessagesEncoder, error_body, error_frame
 from app.encoders.stream import EventStream, Write
 from app.errors import ApiError
@@ -43,7 +43,7 @@ async def create(exchange: ApiExchange) -> Response:
     if request.stream:
         answer: Response = EventsReply(stream, error_frame)
     else:
-        await while_connected(exchange.request.receive, reply.run(collect))
+        await exchange.while_connected(reply.run(collect))
         answer = JsonReply(encoder.whole(events))
     answer.headers["request-id"] = logs.request_id.get() or ""
     return answer
@@ -64,4 +64,5 @@ async def error_reply(request: Request, error: ApiError) -> Response:
 async def _prepare(exchange: Exchange, request: MessagesRequest) -> MessageReply:
     services, caller = exchange.services, exchange.caller
     seal = await services.seal(caller.project)
-    return await services.messages.prepare(caller, request, seal, exchange.session, exchange.adjustments)
+    preparing = services.messages.prepare(caller, request, seal, exchange.session, exchange.adjustments)
+    return await exchange.while_connected(preparing)

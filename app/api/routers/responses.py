@@ -8,10 +8,11 @@ from msgspec import Meta, Struct
 
 from app.api.exchange import ApiExchange
 from app.api.reference.notation import EXAMPLE_MODEL, described, page, record, ref, word
-from app.api.replies import EventsReply, JsonReply, while_connected
+from app.api.replies import EventsReply, JsonReply
 from app.encoders.responses import ResponsesEncoder
 from app.encoders.stream import EventStream, Write
 from app.errors import InvalidRequest
+from app.protocol.offload import offloaded
 from app.protocol.request import read_request
 from app.responses.paging import ItemsPage, ResponsesPage
 
@@ -32,8 +33,9 @@ class _Retrieval(Struct):
 async def create(exchange: ApiExchange) -> Response:
     """Create a response. To continue an earlier one, send its id as `previous_response_id`."""
     services, caller = exchange.services, exchange.caller
-    request = read_request(await exchange.body(), exchange.adjustments)
-    generation = await services.responses.prepare(caller, request, exchange.adjustments, exchange.session)
+    request = await offloaded(read_request, await exchange.body(), exchange.adjustments)
+    preparing = services.responses.prepare(caller, request, exchange.adjustments, exchange.session)
+    generation = await exchange.while_connected(preparing)
 
     async def stream(write: Write) -> None:
         with EventStream(ResponsesEncoder(), write, services.settings.keep_alive_seconds) as send:
@@ -46,7 +48,7 @@ async def create(exchange: ApiExchange) -> Response:
     elif request.options.stream:
         return EventsReply(stream)
     else:
-        response = await while_connected(exchange.request.receive, generation.run(None))
+        response = await exchange.while_connected(generation.run(None))
     return JsonReply(response.wire())
 
 
@@ -61,7 +63,7 @@ async def list_responses(exchange: ApiExchange) -> Response:
 @router.post("/input_tokens", openapi_extra=described(_COUNT, _REQUEST, example=_EXAMPLE))
 async def count_tokens(exchange: ApiExchange) -> Response:
     """Estimate a request's input tokens."""
-    request = read_request(await exchange.body(), exchange.adjustments)
+    request = await offloaded(read_request, await exchange.body(), exchange.adjustments)
     tokens = await exchange.services.responses.count_tokens(exchange.caller, request, exchange.adjustments)
     return JsonReply({"object": "response.input_tokens", "input_tokens": tokens})
 
