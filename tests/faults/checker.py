@@ -23,6 +23,7 @@ def problems(load, held_before, patience):
         "erased text": lasting(_erased_text, load),
         "leaks": lasting(leaks, load.cluster, held_before),
         "reads": _wrong_reads(load),
+        "order": [turn.id for turn in load.turns if turn.id and turn.parent and turn.id < turn.parent.id],
         "histories": load.upstream.wrong_histories,
         "log": re.findall(rf".*(?:[Tt]raceback|{MARK}).*", load.cluster.log()),
     }
@@ -50,7 +51,11 @@ def _erased_text(load):
 
 def _wrong_reads(load):
     with load.cluster.gateways[-1].http() as http:
-        replies = ((turn, http.get(f"/responses/{turn.id}")) for turn in load.turns if turn.id)
+
+        def read(turn):
+            return http.get(f"/responses/{turn.id}", headers={"authorization": f"Bearer {turn.key}"})
+
+        replies = ((turn, read(turn)) for turn in load.turns if turn.id)
         return [f"{turn.id}: {reply.text}" for turn, reply in replies if not _reads_right(turn, reply)]
 
 

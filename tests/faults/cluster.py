@@ -1,4 +1,7 @@
-"""What the faults are done to: two replicas on PostgreSQL, or one gateway with two workers on SQLite."""
+"""What the faults are done to: two replicas on PostgreSQL, or one gateway with two workers on SQLite.
+
+The second replica reaches PostgreSQL through a transaction pooler, and its clock is ahead.
+"""
 
 import os
 import re
@@ -10,9 +13,12 @@ from tests.support.waiting import eventually
 
 DRAIN_SECONDS = 2
 UPSTREAM_TIMEOUT = 4
+SKEW_SECONDS = 30
+RECORDING, EXPIRING = "recording", "expiring"  # projects
 
 _PATH = [str(Path(__file__).with_name("probe")), os.environ.get("PYTHONPATH")]
 _SETTINGS = {
+    "config": f"[projects.{RECORDING}]\nrecord_chat = true\n[projects.{EXPIRING}]\nretention_days = 1\n",
     "SMRITI_DRAIN_SECONDS": DRAIN_SECONDS,
     "SMRITI_UPSTREAM_TIMEOUT": UPSTREAM_TIMEOUT,
     "PYTHONPATH": os.pathsep.join(filter(None, _PATH)),
@@ -20,11 +26,12 @@ _SETTINGS = {
 
 
 class Cluster:
-    def __init__(self, own_gateway, sarvam, postgres=None):
-        self.sarvam, self.postgres = sarvam, postgres
+    def __init__(self, own_gateway, sarvam, postgres, pooler):
+        self.sarvam, self.postgres, self.pooler = sarvam, postgres, pooler
         if postgres:
             database = postgres.new_database()
-            self.gateways = [own_gateway(database=database, wait=False, **_SETTINGS) for _ in range(2)]
+            second = {"SMRITI_DATABASE_URL": pooler.url_of(database), "CLOCK_AHEAD_SECONDS": SKEW_SECONDS}
+            self.gateways = [own_gateway(database=database, wait=False, **_SETTINGS, **own) for own in ({}, second)]
         else:
             self.gateways = [own_gateway("--workers", "2", wait=False, **_SETTINGS)]
         self.database = self.gateways[0].database

@@ -1,14 +1,17 @@
 """The faults. Each is done under load and then undone, and names what clients may see meanwhile."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
 from tests.faults.cluster import DRAIN_SECONDS, UPSTREAM_TIMEOUT
+from tests.faults.races import Races
 
-OUTAGE = {"503 store_unavailable", "failed"}  # once a client has a response's id, an error is in the response
+OUTAGE = "503 store_unavailable"  # only for a call that has cost nothing: an answer waits for the database
+OUTAGE_SECONDS = 2
 TROUBLES = 12
-SPARE_BYTES = 64 * 1024
+RACES = 3
 
 
 def may_cause(*troubles):
@@ -58,21 +61,19 @@ def stop_with_sigterm(load, cluster):
     gateway.start()
 
 
-@may_cause(*OUTAGE)
+@may_cause(OUTAGE)
 def restart_the_database(load, cluster):
     cluster.postgres.stop()
-    try:
-        load.wait_for_troubles(TROUBLES)
-    finally:
-        cluster.postgres.start()
+    time.sleep(OUTAGE_SECONDS)
+    cluster.postgres.start()
 
 
-@may_cause(*OUTAGE)
+@may_cause(OUTAGE)
 def crash_the_database(load, cluster):
     """A backend that dies makes PostgreSQL drop every connection and recover from its log."""
     [(pid,), *_] = cluster.database.sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")
     psutil.Process(pid).kill()
-    load.wait_for_troubles(1)
+    time.sleep(OUTAGE_SECONDS)
 
 
 @may_cause()
@@ -81,23 +82,11 @@ def lock_the_database(load, cluster):
         time.sleep(1.5)
 
 
-@may_cause(*OUTAGE)
+@may_cause(OUTAGE)
 def fill_the_disk(load, cluster):
-    """SQLite's files meet a real size limit. PostgreSQL is made to raise the error of a full disk."""
-    if cluster.postgres:
-        cluster.database.sql(
-            "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
-            "CREATE TRIGGER no_room BEFORE INSERT OR UPDATE ON contents EXECUTE FUNCTION no_room()"
-        )
-    else:
-        _limit_files(cluster, len(cluster.log()) + SPARE_BYTES)  # the limit holds for the gateway's own log too
-    try:
-        load.wait_for_troubles(TROUBLES)
-    finally:
-        if cluster.postgres:
-            cluster.database.sql("DROP FUNCTION no_room CASCADE")
-        else:
-            _limit_files(cluster, psutil.RLIM_INFINITY)
+    with cluster.database.disk_full(cluster.workers(), len(cluster.log())):
+        load.wait(lambda: "disk that holds" in cluster.log())
+        time.sleep(1)
 
 
 @may_cause("504 upstream_timeout", "failed")
@@ -127,6 +116,14 @@ def drop_clients(load, cluster):
     load.upstream.spoil = None
 
 
-def _limit_files(cluster, size):
-    for worker in cluster.workers():
-        worker.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
+@may_cause()
+def erase_and_expire(load, cluster):
+    with ThreadPoolExecutor(12) as pool:
+        races = Races(load, pool)
+        have_long_streams_ended_well = races.start_long_streams()
+        kinds = [races.erase_a_user, races.erase_a_thread, races.erase_a_project, races.expire_threads] * RACES
+        for race in load.random.sample(kinds, len(kinds)):
+            race()
+        races.erase_a_user()  # last, so that no erasure of the project hides what these left behind
+        races.erase_a_thread()
+        assert have_long_streams_ended_well()

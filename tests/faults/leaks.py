@@ -41,7 +41,7 @@ def _held_by(worker, cluster):
     worker.send_signal(signal.SIGUSR2)
     eventually(report.exists)
     peers = [connection.raddr.port for connection in worker.net_connections("tcp") if connection.raddr]
-    pooled = peers.count(cluster.postgres.port) if cluster.postgres else 0
+    pooled = sum(peers.count(server.port) for server in (cluster.postgres, cluster.pooler) if server)
     on_database = pooled + sum("smriti.db" in file.path for file in worker.open_files())
     on_metrics = sum("smriti-metrics-" in file.path for file in worker.open_files())  # opened on first use
     # Idle connections to Sarvam are kept for reuse. One that carries a call shows in the simulator's count.

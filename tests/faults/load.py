@@ -19,11 +19,12 @@ class Load:
         self.cluster, self.upstream = cluster, upstream
         self.seed, self.random = seed, Random(seed)
         self.users = [User(Random(f"{seed}.{number}"), upstream) for number in range(USERS)]
+        self.racing_turns = []
         self._done, self._troubles = [], []
 
     @property
     def turns(self):
-        return [turn for user in self.users for turn in user.turns]
+        return [turn for user in self.users for turn in user.turns] + self.racing_turns
 
     @property
     def troubles(self):

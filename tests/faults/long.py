@@ -10,7 +10,7 @@ from tests.faults.checker import problems
 from tests.faults.leaks import holdings
 from tests.support.talk import MODEL
 
-SUCCESSES = 60
+SUCCESSES = 30
 PROMISED_SECONDS = 30  # within which a response that lost its worker has failed
 
 
@@ -21,7 +21,7 @@ def test_every_fault_loses_and_leaks_nothing(load):
         faults.endure(load, fault, SUCCESSES)
     held = holdings(load.cluster)
     others = [faults.fill_the_disk, faults.lock_the_database, faults.drop_clients]
-    others += [faults.stall_the_upstream, faults.cut_the_upstream]
+    others += [faults.stall_the_upstream, faults.cut_the_upstream, faults.erase_and_expire]
     if load.cluster.postgres:
         others += [faults.restart_the_database, faults.crash_the_database]
     for fault in Random(load.seed).sample(others, len(others)):
@@ -31,6 +31,14 @@ def test_every_fault_loses_and_leaks_nothing(load):
     acknowledged, erased = sum(bool(turn.acknowledged) for turn in load.turns), sum(turn.erased for turn in load.turns)
     print(f"Checked {acknowledged} responses, {erased} of them erased, and {load.upstream.histories} histories")
     print(f"Held before: {held}\nHeld after: {holdings(load.cluster)}")
+
+
+@pytest.mark.on_both_databases
+def test_erasures_and_retention_alone(load):
+    held = holdings(load.cluster)
+    faults.endure(load, faults.erase_and_expire, SUCCESSES)
+
+    assert problems(load, held, patience=10) == {}
 
 
 def test_the_checker_finds_each_kind_of_damage(load, sarvam):

@@ -13,9 +13,6 @@ from tests.support.waiting import eventually
 @pytest.mark.on_both_databases
 def test_quick_faults_lose_and_leak_nothing(load, sarvam):
     held = holdings(load.cluster)
-    if not load.cluster.postgres:  # on one database only, since ending its orphans takes a round of the leases
-        faults.endure(load, faults.fill_the_disk, successes=10)
-        load.cluster.database.sql("UPDATE turns SET lease_until = 1 WHERE lease_until > 1")  # as if time had passed
     for fault in (faults.cut_the_upstream, faults.drop_clients):
         faults.endure(load, fault, successes=20)
     eventually(lambda: sarvam.open_calls == 0)

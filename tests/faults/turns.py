@@ -1,9 +1,10 @@
 """The clients' own record of each turn, and the history that follows from it. It uses none of the gateway's code."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
+from tests.support.gateway import SARVAM_KEY
 from tests.support.talk import line_of
 
 MARK = r"zq[0-9a-f]{12}"
@@ -19,6 +20,11 @@ class Turn:
     acknowledged: dict | None = None
     """The completed response, as the client got it."""
     erased: bool = False
+    is_heard: bool = False
+    """Sarvam has been asked for it, and so paid."""
+    timing: dict = field(default_factory=dict)
+    """How Sarvam is to delay its reply."""
+    key: str = SARVAM_KEY
 
     @property
     def answer(self):

@@ -27,10 +27,11 @@ class Upstream:
         heard = [line_of({"type": "message"} | item) for item in items]
         turn, history = self._expected[re.search(MARK, heard[-1])[0]]
         self.histories += 1
+        turn.is_heard = True
         if heard != history:
             self.wrong_histories.append(f"{turn.mark}: sent {heard}, not {history}")
         if turn.calls_function:
             reply = Reply(calls=[ToolCall("weather", turn.arguments, turn.call_id)], pace=PACE)
         else:
             reply = Reply(turn.answer, pace=PACE)
-        return replace(reply, **spoil()) if (spoil := self.spoil) else reply
+        return replace(reply, **(spoil() if (spoil := self.spoil) else turn.timing))

@@ -32,7 +32,14 @@ class User:
         self._http = http
         actions = [self.chain] * 4 + [self.converse] * 2 + [self.branch, self.background, self.chat, self.delete]
         action = self.delete if self.owed_deletion else self._random.choice(actions)
-        action()
+        made_before = len(self.turns)
+        try:
+            action()
+        except Trouble as trouble:
+            is_paid = any(turn.is_heard and not turn.id for turn in self.turns[made_before:])
+            if is_paid and "store_unavailable" in str(trouble):
+                raise Trouble("paid for and lost") from None
+            raise
         return action.__name__
 
     def chain(self):

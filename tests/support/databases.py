@@ -139,7 +139,7 @@ class Database:
 
     @contextlib.contextmanager
     def disk_full(self, workers, log_bytes):
-        """SQLite's files meet a real size limit, which leaves room for the log. PostgreSQL raises a full disk's error."""
+        """SQLite's files meet a real size limit, with room for the log. PostgreSQL raises a full disk's error."""
 
         def limit_files(size):
             for worker in workers if self.is_sqlite else ():
