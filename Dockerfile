@@ -1,11 +1,11 @@
-FROM python:3.13-slim AS build
+FROM python:3.15-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY app app
 COPY migrations migrations
 RUN python -m venv /opt/smriti && /opt/smriti/bin/pip install --no-cache-dir --constraint constraints.txt .
 
-FROM python:3.13-slim
+FROM python:3.15-slim
 RUN useradd --system --uid 10001 smriti && install -d -o smriti -m 700 /data
 COPY --from=build /opt/smriti /opt/smriti
 ENV PATH=/opt/smriti/bin:$PATH SMRITI_DATABASE_URL=sqlite:////data/smriti.db

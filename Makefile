@@ -54,7 +54,7 @@ bench: .venv/.dev  ## Measure server CPU; see docs/performance.md
 	$(BIN)/python -m bench $(ARGS)
 
 pins:  ## Write constraints.txt afresh; needs uv
-	uv pip compile --quiet --universal --all-extras --python-version 3.11 --no-header --no-annotate \
+	uv pip compile --quiet --universal --all-extras --upgrade --python-version 3.15 --no-header --no-annotate \
 		--output-file constraints.txt pyproject.toml
 
 $(BIN)/pip:
