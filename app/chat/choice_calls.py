@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from app.chat.plan import Plan
 from app.errors import ApiError, UpstreamError
+from app.fitting.think_tags import choice_reader
 from app.protocol.chat import ChoiceDelta
 from app.protocol.codec import Json
 from app.protocol.usage import Usage
 from app.upstream.answer import Answer
 from app.upstream.call import Call
-from app.upstream.choices import ChoiceReader
 from app.upstream.faults import NO_RETRY, broke_off
 from app.upstream.meter import Meter
 from app.upstream.replies import CHAT_REPLY, ChatChoice, ChatMessage
@@ -36,7 +36,7 @@ class ChoiceCalls:
 
     async def run(self, pass_on: Callable[[Sequence[ChoiceDelta]], Awaitable[None]]) -> str:
         """Gives the finish reason."""
-        plan, reader = self._plan, ChoiceReader(self._index, withhold_reasoning=self._plan.withhold_reasoning)
+        plan, reader = self._plan, choice_reader(self._index, self._plan.model, self._plan.withhold_reasoning)
 
         async def relay(answer: Answer) -> None:
             plan.budget.report()
@@ -63,7 +63,7 @@ class ChoiceCalls:
 
     def next_call(self) -> Call:
         plan = self._plan
-        body: Json = plan.body | {"max_tokens": plan.budget.cap}
+        body: Json = plan.body | {"model": plan.model.upstream_id, "max_tokens": plan.budget.cap}
         if self._follow_up:
             body["messages"] = body["messages"] + self._follow_up
         if self._index and "seed" in body:  # or a model that obeyed the seed would give n equal choices

@@ -27,8 +27,12 @@ def doctor(
     settings = Settings.load()
     config = settings.read_config()
     catalog = Catalog(config)
-    plan = make_plan(catalog, config, model or [], everything=everything)
+    plan = make_plan(catalog, model or [], everything=everything, stand_ins=settings.stand_ins and not settings.strict)
     typer.echo(f"Config: {f'{settings.config} is valid' if settings.config else 'no file; the defaults apply'}.")
+    for upstream in config.upstreams.values():
+        upstream.read_key()
+    for warning in catalog.warnings:
+        typer.echo(f"Warning: {warning}")
     healthy = _check_database()
     examiner = Examiner(settings, catalog, per_minute)
     asyncio.run(examiner.check_key())

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, get_args
 
+from app.config import Tier
 from app.protocol.codec import Json
-from app.upstream.catalog import Tier
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
 

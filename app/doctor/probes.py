@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from app.config import Tier
 from app.doctor import evidence
 from app.doctor.corrections import TIERS, Correction, flag, limit, listed
 from app.fitting.effort import fit_effort
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json
 from app.protocol.usage import Route
-from app.upstream.catalog import Model, Tier
+from app.upstream.catalog import Model
 
 ROUTES: tuple[Route, ...] = ("chat", "responses")
 
@@ -130,6 +131,17 @@ def probes_for(model: Model, *, needed: bool) -> list[Probe]:
         ),
         Probe("responses", "stream understood", {"stream": True}, read_answer=evidence.assembled, cap=_STREAM_CAP),
     ]
+
+
+def stand_in_probe(model: Model) -> Probe:
+    """The call that a request with no effort of its own becomes."""
+    thinking = fit_effort(None, model, "chat", "reasoning_effort", Adjustments())
+    return Probe(
+        "chat",
+        f"stands in, with effort {model.effort or model.default_effort}",
+        {"reasoning_effort": thinking.tier} if thinking.tier else {},
+        read_answer=evidence.accepted if thinking.active else evidence.did_not_think,
+    )
 
 
 def _route_probes(model: Model, route: Route) -> Iterator[Probe]:

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
+from app.config import Tier
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import invalid
 from app.protocol.request import Effort
 from app.protocol.usage import Route
-from app.upstream.catalog import Model, Tier
+from app.upstream.catalog import Model
 
 _RANKS: dict[Tier, int] = {"none": 0, "minimal": 1, "low": 2, "medium": 3, "high": 4, "max": 5}
 _NAMES: dict[str, Tier | None] = {tier: tier for tier in _RANKS} | {"xhigh": "max", "adaptive": None, "auto": None}
@@ -24,6 +25,8 @@ def fit_effort(
     effort: Effort | None, model: Model, route: Route, param: str, adjustments: Adjustments, *, wants_json: bool = False
 ) -> Thinking:
     wanted = _tier_of(effort, param)
+    if wanted is None and model.effort:  # not the caller's choice, so strict mode lets it be adjusted
+        wanted, adjustments = model.effort, adjustments.lenient()
     if wants_json and not model.thinks_with_json:
         if wanted not in (None, "none"):
             adjustments.field(param, "none")

@@ -15,7 +15,8 @@ def fit_options(
     """Everything in the body but `input` and the tools."""
     text_format = options.text_format if options.text_format and options.text_format.type != "text" else None
     effort = options.reasoning.effort if options.reasoning else None
-    thinking = fit_effort(effort, model, "responses", "reasoning.effort", adjustments, wants_json=bool(text_format))
+    route = model.route_for_responses
+    thinking = fit_effort(effort, model, route, "reasoning.effort", adjustments, wants_json=bool(text_format))
 
     cap = options.max_output_tokens or default_cap
     if cap and thinking.withheld:
@@ -23,7 +24,7 @@ def fit_options(
         adjustments.field("max_output_tokens", str(cap))
 
     body: Json = {
-        "model": model.id,
+        "model": model.upstream_id,
         "instructions": options.instructions or None,
         "stream": options.stream or None,
         "max_output_tokens": cap,
@@ -34,10 +35,10 @@ def fit_options(
         "reasoning": thinking.tier and {"effort": thinking.tier},
         "text": text_format and {"format": text_format},
     }
-    if options.tools and not options.parallel_tool_calls and "one_call_a_turn" in model.responses.lacks:
+    if options.tools and not options.parallel_tool_calls and "one_call_a_turn" in model.rules(route).lacks:
         adjustments.field("parallel_tool_calls", "ignored")
     if LOGPROBS in options.include:
-        if "logprobs" in model.responses.lacks:
+        if "logprobs" in model.rules(route).lacks:
             raise unsupported("include", f"logprobs on {model.id}", "Remove it, or use a model that gives them.")
         body["include"] = [LOGPROBS]
         body["top_logprobs"] = options.top_logprobs or 0

@@ -2,7 +2,9 @@
 
 from itertools import pairwise
 
-from app.fitting.history import Prefix, history_of
+from app.errors import ApiError
+from app.fitting.dialect import in_dialect
+from app.fitting.history import History, Prefix, history_of
 from app.fitting.responses_body import fit_options
 from app.fitting.tokens import estimate_item, estimate_text
 from app.fitting.trimming import cut_at, round_starts, start_within, turn_starts
@@ -11,7 +13,9 @@ from app.protocol.codec import Json, encode, invalid
 from app.protocol.items import Approval, Item
 from app.protocol.request import Options
 from app.protocol.response import Chain, Turn
+from app.responses.over_chat import chat_body
 from app.upstream.catalog import Model
+from app.upstream.routing import Routing
 
 
 class Prompt:
@@ -25,6 +29,8 @@ class Prompt:
         adjustments: Adjustments,
     ) -> None:
         self.model = model
+        self.routing: Routing[Prompt] | None = None
+        """Set if the prompt is to be sent, and not only rebuilt."""
         self._fields, self.thinking = fit_options(options, model, default_cap, adjustments)
         self._may_trim = options.truncation == "auto"
         self.new_input, self._adjustments = new_input, adjustments
@@ -37,13 +43,22 @@ class Prompt:
 
     def lay_out(self, chain: Chain, own_output: list[Item] | None) -> None:
         """Called again for each later round, with this response's own output so far."""
-        self._turns = chain.turns
+        self._turns, self._laid_out = chain.turns, (chain, own_output)
         own_turn, known = Turn("", None, "in_progress", self.new_input, own_output or []), chain.memo.get(Prefix)
         assert isinstance(known, Prefix | None)
         fitted = history_of(chain.turns, own_turn, known, self.model, self._adjustments, is_new=own_output is None)
         self._history, chain.memo[Prefix], self.new_input = fitted.history, fitted.prefix, fitted.new_input
         # If the item at the cut has been erased since, the cut has to be found again.
         self.repeat_cut(next((i for i, item in enumerate(self._whole) if item.id == self.cut), 0) if self.cut else 0)
+
+    def for_next_model(self, error: ApiError) -> "Prompt | None":
+        """The same prompt for a fallback or a stand-in, if the error calls for one."""
+        if not (self.routing and self.routing.switch(self.model, error)):
+            return None
+        prompt = self.routing.fitted
+        prompt.routing = self.routing
+        prompt.lay_out(*self._laid_out)
+        return prompt
 
     def room_after(self, output_tokens: int) -> int | None:
         """The cap is one budget for all rounds."""
@@ -54,7 +69,10 @@ class Prompt:
         body = self._fields | tool_fields
         if (room := self.room_after(output_tokens)) is not None:
             body["max_output_tokens"] = room
-        body["input"] = self._history.as_input(self.items_cut)
+        if self.model.route_for_responses == "chat":
+            return chat_body(body, in_dialect(cut_at(self._whole, self.items_cut), self.model, "chat"))
+        items = in_dialect(self._whole, self.model, "responses")
+        body["input"] = (self._history if items is self._whole else History(items)).as_input(self.items_cut)
         return body
 
     def estimate_tokens(self) -> int:

@@ -1,10 +1,11 @@
 """Builds a stored call's body again, with the code that built it to send it. Nothing is called."""
 
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import NoReturn
 
 from msgspec import structs
 
+from app.errors import NotFound
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, read_object
 from app.protocol.items import Item, ToolListing
@@ -30,9 +31,12 @@ class Rebuilder:
         *earlier_turns, turn = chain.turns
         *earlier_calls, call = calls
         settings = read_object(call.settings.encode())
-        model = self._catalog.models.get(call.model) or Model(call.model)  # an alias may have moved since
+        model, cap = (
+            self._model_of(call, options, project),
+            settings.get("max_output_tokens", settings.get("max_tokens")),
+        )
         history = structs.replace(chain, turns=earlier_turns, last_outcome=Outcome(), memo={})
-        prompt = Prompt(options, model, history, turn.input, settings.get("max_output_tokens"), Adjustments())
+        prompt = Prompt(options, model, history, turn.input, cap, Adjustments())
         prompt.lay_out(history, turn.output[: call.output_seen])
         prompt.repeat_cut(call.items_cut)
 
@@ -45,6 +49,15 @@ class Rebuilder:
         # The record says which settings Sarvam refused, and what was left of the output cap.
         body = prompt.body(tool_fields, 0)
         return {name: settings.get(name, body[name]) for name in body if name in settings or name not in RECORDED}
+
+    def _model_of(self, call: CallRecord, options: Options, project: str) -> Model:
+        """With the effort and the reply form that its alias or its family gave it, unless the name has moved since."""
+        with suppress(NotFound):
+            resolution = self._catalog.resolution(options.model, project)
+            for model in resolution.own + resolution.stand_ins:
+                if model.id == call.model and model.route_for_responses == call.route:
+                    return model
+        return self._catalog.by_id(call.model)
 
     async def _runner(self, project: str, options: Options, output: list[Item]) -> ToolRunner:
         no_access = {tool.server_label: McpAccess("", {}) for tool in options.tools if isinstance(tool, McpTool)}

@@ -1,9 +1,11 @@
 """The loop inside one response: ask the model, run the tools that are ours, and ask again until it answers."""
 
 import asyncio
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from app.errors import ApiError, ContextOverflow, TooLarge
+from app.fitting.think_tags import choice_reader
 from app.journal import Journal
 from app.protocol.codec import Json
 from app.protocol.items import AnyRun, ApprovalRequest, FunctionCall, Message
@@ -11,13 +13,14 @@ from app.protocol.response import Response
 from app.responses.assembler import Assembler
 from app.responses.outbox import Outbox
 from app.responses.output import Output
+from app.responses.over_chat import EventWriter, final_reply
 from app.responses.prompt import Prompt
 from app.responses.tool_runner import ToolRunner
 from app.upstream.answer import Answer
 from app.upstream.call import Call
 from app.upstream.faults import broke_off
 from app.upstream.meter import Meter
-from app.upstream.replies import REPLY, STREAM_EVENT, Reply
+from app.upstream.replies import CHAT_REPLY, REPLY, STREAM_EVENT, Reply, StreamEvent
 
 
 @dataclass(slots=True)
@@ -55,10 +58,18 @@ class Rounds:
         response.outcome.cut = prompt.cut
         body = prompt.body(self._tool_fields, self.meter.usage.output_tokens)
         model, options = prompt.model, response.options
-        return Call("responses", model, options.model, body, options.store, len(response.output), prompt.items_cut)
+        call = Call(model.route_for_responses, model, options.model, body, options.store, len(response.output))
+        call.items_cut, call.stand_in = prompt.items_cut, response.outcome.stand_in is not None
+        return call
 
     def refit(self, refused: Call, error: ApiError) -> bool:
-        return isinstance(error, ContextOverflow | TooLarge) and self.prompt.shorten()
+        if isinstance(error, ContextOverflow | TooLarge):
+            return self.prompt.shorten()
+        has_answered = any(call.http_status == 200 for call in self.meter.calls)  # one model writes a whole response
+        if not has_answered and (prompt := self.prompt.for_next_model(error)):
+            self.prompt = prompt
+            return True
+        return False
 
     async def _ask(self) -> str | None:
         """Gives the reason if the model's answer is incomplete."""
@@ -72,21 +83,38 @@ class Rounds:
     async def _read(self, answer: Answer) -> Reply | None:
         assembler = Assembler(self.output, withhold_reasoning=self.prompt.thinking.withheld)
         try:
-            if self.outbox:
-                async with self.outbox:
-                    await self.outbox.flush()
+            async with self.outbox or nullcontext():
+                await self._flush()
+                if self.prompt.model.route_for_responses == "chat":
+                    await self._read_chat(answer, assembler)
+                elif self.outbox:
                     async for batch in answer.events(STREAM_EVENT):
-                        for event in batch:
-                            assembler.handle(event)
-                        await self.outbox.flush()
-            else:
-                assembler.conclude(await answer.whole(REPLY))
+                        await self._handle(batch, assembler)
+                else:
+                    assembler.conclude(await answer.whole(REPLY))
         finally:
             assembler.close()
         if assembler.reply:
             outcome, usage = self.response.outcome, self.meter.calls[-1].usage
             outcome.usage, outcome.context_tokens = self.meter.usage, usage.input_tokens + usage.output_tokens
         return assembler.reply
+
+    async def _read_chat(self, answer: Answer, assembler: Assembler) -> None:
+        reader, writer = choice_reader(0, self.prompt.model, self.prompt.thinking.withheld), EventWriter()
+        if self.outbox:
+            async for batch in answer.events(CHAT_REPLY):
+                deltas = [delta for chunk in batch for choice in chunk.choices or () for delta in reader.read(choice)]
+                await self._handle(writer.write(deltas), assembler)
+        elif choices := (await answer.whole(CHAT_REPLY)).choices:
+            await self._handle(writer.write(reader.read_whole(choices[0])), assembler)
+        if reader.finish_reason:
+            await self._handle(writer.write(reader.close()), assembler)
+            assembler.conclude(final_reply(reader.finish_reason))
+
+    async def _handle(self, events: list[StreamEvent], assembler: Assembler) -> None:
+        for event in events:
+            assembler.handle(event)
+        await self._flush()
 
     async def _run_tools(self, runner: ToolRunner, *, then_ask_again: bool = True) -> None:
         runs = self.output.unfinished_runs

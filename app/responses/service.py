@@ -1,7 +1,5 @@
 """What a caller can do with responses. A foreign id and a missing one get the same answer."""
 
-import time
-
 from msgspec import structs
 
 from app.encoders.stream import Write
@@ -11,7 +9,7 @@ from app.fitting.tokens import estimate_text
 from app.journal import Journal
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode, invalid
-from app.protocol.ids import ItemIds, is_id, new_id
+from app.protocol.ids import ItemIds, is_id, milliseconds_of, new_id
 from app.protocol.items import Message
 from app.protocol.request import Options, ResponseRequest
 from app.protocol.response import Chain, Response, list_page
@@ -23,7 +21,9 @@ from app.responses.generation import Backend, Generation
 from app.responses.intake import approved_calls, take_in
 from app.responses.paging import ItemsPage, ResponsesPage
 from app.responses.prompt import Prompt
+from app.upstream.catalog import Model
 from app.upstream.meter import Meter
+from app.upstream.routing import Routing
 
 MAX_TURNS = 50_000
 
@@ -39,21 +39,32 @@ class Responses:
     ) -> Generation:
         """Checks the request against its model and its chain. Nothing is stored yet."""
         backend, options, project = self._backend, request.options, caller.project
-        model = backend.catalog.resolve(options.model)
-        for index, item in enumerate(request.input):
-            if type(item) is Message:
-                require_readable(item.parts, model, f"input[{index}].content")
+        resolution = backend.upstream.resolve(options.model, project)
+        _require_readable(request, resolution.first)
         if options.store:  # or Sarvam would be paid for an answer that is then lost
             await self._store.require_writable()
-        response = Response(new_id("resp_"), int(time.time()), options)
-        ids = ItemIds(response.id)
-        chain = await self._chain_to_continue(caller, options) or Chain(response.id, [])
+        earlier = await self._chain_to_continue(caller, options)
+        response_id = new_id(
+            "resp_", after=earlier.head_id if earlier else None
+        )  # another replica's clock may be ahead
+        response = Response(response_id, milliseconds_of(response_id) // 1000, options)
+        ids, chain = ItemIds(response.id), earlier or Chain(response.id, [])
         if len(chain.turns) >= MAX_TURNS:
             param = "conversation" if options.conversation else "previous_response_id"
             raise invalid(param, f"a chain may have at most {MAX_TURNS:,} turns; start another")
         new_input = await take_in(request.input, "input", chain, ids, project, self._store, backend.tools)
         approved = await approved_calls(new_input.items, chain, options, project, self._store)
-        prompt = Prompt(options, model, chain, new_input.items, backend.settings.default_max_output_tokens, adjustments)
+
+        def fit(model: Model) -> Prompt:
+            if model is not resolution.first:
+                _require_readable(request, model)
+            default_cap = backend.settings.default_max_output_tokens
+            return Prompt(options, model, chain, new_input.items, default_cap, adjustments)
+
+        routing = Routing(resolution, backend.upstream.outages, adjustments, fit)
+        routing.report_to(response.outcome)
+        prompt = routing.fitted
+        prompt.routing = routing
         session = session or options.prompt_cache_key or options.user or chain.thread_id
         meter = Meter(backend.upstream, caller, adjustments, session)
         journal = Journal(self._store, meter, response, chain, new_input.to_store(prompt.new_input))
@@ -96,14 +107,8 @@ class Responses:
         for name, cursor in (("after", after), ("before", before)):
             if cursor is not None and not is_id(cursor, "resp_"):
                 raise invalid(name, "expected a response id")
-        if before is not None and after is None:
-            found = await self._store.newer_responses(caller.project, before, limit + 1)
-            shown = found[:limit][::-1]
-        else:
-            found = await self._store.older_responses(caller.project, after, limit + 1)
-            found = [response for response in found if before is None or response.id > before]
-            shown = found[:limit]
-        return list_page([response.wire() for response in shown], has_more=len(found) > limit)
+        shown, has_more = await self._store.responses_page(caller.project, after, before, limit)
+        return list_page([response.wire() for response in shown], has_more=has_more)
 
     async def input_items(self, caller: Caller, response_id: str, page: ItemsPage) -> Json:
         """The whole history that the response was built on."""
@@ -134,6 +139,12 @@ class Responses:
                 code="previous_response_in_progress",
             )
         return chain
+
+
+def _require_readable(request: ResponseRequest, model: Model) -> None:
+    for index, item in enumerate(request.input):
+        if type(item) is Message:
+            require_readable(item.parts, model, f"input[{index}].content")
 
 
 def _not_found() -> NotFound:

@@ -1,4 +1,4 @@
-"""The HTTP client for Sarvam. It makes one try of a call; `meter.py` decides on the next."""
+"""The HTTP client for Sarvam and the other upstreams. It makes one try of a call; `meter.py` decides on the next."""
 
 import asyncio
 import logging
@@ -13,14 +13,17 @@ import httpx
 import msgspec
 from httpx_aiohttp import AiohttpTransport
 
+from app.config import UpstreamConfig
 from app.errors import TooLarge, UpstreamError
+from app.protocol.codec import invalid
 from app.protocol.usage import Route
 from app.settings import Settings
 from app.upstream.answer import Answer
 from app.upstream.call import Call
-from app.upstream.catalog import Catalog
+from app.upstream.catalog import Catalog, Model, Resolution
 from app.upstream.faults import Fault, Unreachable, broke_off
 from app.upstream.limits import Limits
+from app.upstream.routing import Outages
 
 T = TypeVar("T")
 
@@ -28,45 +31,62 @@ CONNECT_SECONDS = 10
 # Shorter than any server's idle limit: a call sent on a connection that has gone stale cannot safely be sent again.
 IDLE_CONNECTION_SECONDS = 4
 
-_PATHS: dict[Route, str] = {"responses": "responses", "chat": "chat/completions"}
+_PATHS = {"responses": "responses", "chat": "chat/completions", "embeddings": "embeddings", "rerank": "rerank"}
 _NEVER_BLOCKING_BYTES = 2**15  # aiohttp buffers twice this before it waits
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 log = logging.getLogger(__name__)
 
 
-class Upstream:
-    def __init__(self, settings: Settings, catalog: Catalog, transport: httpx.AsyncBaseTransport | None = None) -> None:
-        self.catalog, self.retries = catalog, settings.upstream_retries
-        self.limits = Limits()
-        self.refused_fields: defaultdict[tuple[str, Route], set[str]] = defaultdict(set)
-        base_url = str(settings.sarvam_base_url).rstrip("/")
-        self._urls = {route: httpx.URL(f"{base_url}/{path}") for route, path in _PATHS.items()}
-        self._key, self._timeout = settings.require_sarvam_key(), settings.upstream_timeout
-        self._headers = {
-            "authorization": f"Bearer {self._key}",
-            "content-type": "application/json",
-            "accept-encoding": "identity",
-            "user-agent": "smriti",
-        }
+class _Server:
+    """One upstream's address, key and connections."""
+
+    def __init__(self, base_url: str, key: str | None, transport: httpx.AsyncBaseTransport | None) -> None:
+        self.key = key
+        self.urls = {route: httpx.URL(f"{base_url.rstrip('/')}/{path}") for route, path in _PATHS.items()}
+        self.headers = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "smriti"}
+        if key:
+            self.headers["authorization"] = f"Bearer {key}"
         # The transport is called directly, since `httpx.AsyncClient` would add a sixth to a call's CPU.
-        self._transport = transport or AiohttpTransport(
+        self.transport = transport or AiohttpTransport(
             limits=httpx.Limits(max_connections=None, keepalive_expiry=IDLE_CONNECTION_SECONDS),
             proxy=_proxy_for(httpx.URL(base_url)),
         )
 
+
+class Upstream:
+    def __init__(self, settings: Settings, catalog: Catalog, transport: httpx.AsyncBaseTransport | None = None) -> None:
+        self.catalog, self.retries = catalog, settings.upstream_retries
+        self.outages = Outages()
+        self.limits = Limits()
+        self.refused_fields: defaultdict[tuple[str, Route], set[str]] = defaultdict(set)
+        self.stand_ins = settings.stand_ins and not settings.strict
+        self._transport, self._timeout = transport, settings.upstream_timeout
+        self._sarvam = _Server(str(settings.sarvam_base_url), settings.require_sarvam_key(), transport)
+        self._others: dict[UpstreamConfig, _Server] = {}
+
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        for server in (self._sarvam, *self._others.values()):
+            await server.transport.aclose()
+
+    def resolve(self, name: str, project: str) -> Resolution:
+        """The chat models that may answer for the name."""
+        resolution = self.catalog.resolution(name, project, self.stand_ins)
+        if (model := resolution.first).embeds:
+            raise invalid("model", f"{model.id} is an embedding model; send it to /embeddings")
+        return resolution
 
     async def send(self, call: Call, read: Callable[[Answer], Awaitable[T]]) -> T:
-        """Raises Fault for an error that Sarvam reports. If `read` ends early, the hang-up tells Sarvam to stop."""
+        """Raises Fault for an error that the server reports. If `read` ends early, the hang-up stops the server."""
+        server = self._server_of(call.model)
         try:
-            response = await self._post(call)
+            response = await self._post(server, call)
             try:
                 body = response.stream
                 assert isinstance(body, AsyncIterable)
                 if response.status_code != 200:
-                    text = b"".join([chunk async for chunk in body]).replace(self._key.encode(), b"[key]")
+                    text = b"".join([chunk async for chunk in body])
+                    text = text.replace(server.key.encode(), b"[key]") if server.key else text
                     raise Fault.from_http(response.status_code, text, response.headers.get("retry-after"))
                 result = await read(answer := Answer(call, body))
                 answer.raise_if_failed()
@@ -74,38 +94,48 @@ class Upstream:
             finally:
                 await response.aclose()
         except (httpx.TransportError, aiohttp.ClientError, TimeoutError, *_UNREADABLE) as cause:
-            error = self._transport_error(cause)
+            error = self._transport_error(cause, call.model.provider)
             log.warning("%s (%s, %s)", error.message, call.model.id, type(cause.__cause__ or cause).__name__)
             raise error from None
 
-    async def _post(self, call: Call) -> httpx.Response:
+    def _server_of(self, model: Model) -> _Server:
+        if not model.upstream:
+            return self._sarvam
+        config = self.catalog.config.upstreams[model.upstream]
+        if config not in self._others:
+            self._others[config] = _Server(config.base_url, config.read_key(), self._transport)
+        return self._others[config]
+
+    async def _post(self, server: _Server, call: Call) -> httpx.Response:
         data = call.encode_body()
         if call.model.context and len(data) > call.model.max_body_bytes:
             raise TooLarge(
-                f"The request, with its history, is {len(data):,} bytes; "
-                f"Sarvam takes at most {call.model.max_body_bytes:,} for {call.model.id}."
+                f"The request, with its history, is {len(data):,} bytes. "
+                f"{call.model.provider} takes at most {call.model.max_body_bytes:,} for {call.model.id}."
             )
         request = httpx.Request(
             "POST",
-            self._urls[call.route],
-            headers=self._headers | {"x-session-affinity": call.affinity} if call.affinity else self._headers,
+            server.urls[call.route],
+            headers=server.headers | {"x-session-affinity": call.affinity} if call.affinity else server.headers,
             content=data,
             extensions={"timeout": {"connect": CONNECT_SECONDS, "read": self._timeout}},
         )
         # The read timeout starts only when the upload ends, and a large upload can block.
         async with asyncio.timeout(self._timeout) if len(data) > _NEVER_BLOCKING_BYTES else nullcontext():
-            response = await self._transport.handle_async_request(request)
+            response = await server.transport.handle_async_request(request)
         request_id = response.headers.get("x-request-id", "")
         call.http_status, call.request_id = response.status_code, request_id if request_id.isascii() else None
         return response
 
-    def _transport_error(self, cause: BaseException) -> UpstreamError:
+    def _transport_error(self, cause: BaseException, provider: str) -> UpstreamError:
         if _was_never_sent(cause):
-            return Unreachable("Sarvam could not be reached.")
+            return Unreachable(f"{provider} could not be reached.")
         if isinstance(cause, TimeoutError | httpx.TimeoutException):
-            return UpstreamError(f"Sarvam sent nothing for {self._timeout:g} s.", code="upstream_timeout", status=504)
+            return UpstreamError(
+                f"{provider} sent nothing for {self._timeout:g} s.", code="upstream_timeout", status=504
+            )
         if isinstance(cause, _UNREADABLE):
-            return UpstreamError("Sarvam sent a reply that could not be read.", code="upstream_unreadable")
+            return UpstreamError(f"{provider} sent a reply that could not be read.", code="upstream_unreadable")
         return broke_off()
 
 

@@ -2,6 +2,7 @@
 
 import openai
 import pytest
+from fireworks import Fireworks
 
 from tests.support.talk import MODEL, say
 
@@ -28,16 +29,14 @@ def test_an_id_maps_to_the_same_model_and_is_echoed(client, sarvam, asked, sent)
 @pytest.mark.parametrize(
     ("asked", "tried", "suggestion"),
     [
-        ("accounts/fireworks/models/llama-v3p1-8b-instruct", [], "glm5.3"),
-        ("accounts/fireworks/models/deepseek-v3p1", [], "deepseekv4.1-flash-1017"),
-        ("accounts/acme/deployments/d1", [], "glm5.3"),
-        ("accounts/fireworks/models/kimi-k3", ["kimi-k3"], "kimi-k3.1-pro"),
-        ("accounts/fireworks/models/deepseek-v4-pro", ["deepseekv4-pro"], "deepseekv4.1-flash-1017"),
-        ("kimi-k3.1-pro", ["kimi-k3.1-pro"], "glm5.3"),
-        ("gemma-3-27b", ["gemma-3-27b"], "gemma4"),
+        ("accounts/acme/deployments/d1", [], "deepseekv4.1-flash-1017"),
+        ("accounts/fireworks/models/unheard-of", [], "deepseekv4.1-flash-1017"),
+        ("kimi-k3.1-pro", ["kimi-k3.1-pro"], "deepseekv4.1-flash-1017"),
+        ("mimo-v2.6-flash", ["mimo-v2.6-flash"], "glm5.3-flash"),
+        ("gemma5", ["gemma5"], "deepseekv4.1-flash-1017"),
     ],
 )
-def test_a_missing_model_is_never_swapped_but_gets_a_line_to_paste(client, sarvam, asked, tried, suggestion):
+def test_a_missing_model_with_no_stand_in_gets_a_line_to_paste(client, sarvam, asked, tried, suggestion):
     with pytest.raises(openai.NotFoundError) as refusal:
         say(client, "hi", model=asked)
 
@@ -74,3 +73,12 @@ def test_models_are_listed_and_retrieved_by_either_name(client, http):
     assert (listed[MODEL].context_length, listed[MODEL].supports_image_input) == (1_048_576, False)
     assert http.get(f"/models/{MODEL}").json()["sarvam_model"] == "glm5.3"
     assert http.get("/models/nothing").status_code == 404
+    assert http.get("/models/accounts/fireworks/models/gpt-oss-20b").json()["sarvam_model"] == "glm5.3-flash"
+
+
+def test_the_sdk_lists_fireworks_models_through_the_account_api(gateway, key):
+    with Fireworks(base_url=f"{gateway.origin}/inference", api_key=key, account_id="fireworks") as sdk:
+        listed = {model.name: model for model in sdk.models.list()}
+
+    assert (listed[MODEL].context_length, listed[MODEL].supports_tools) == (1_048_576, True)
+    assert all(name.startswith("accounts/fireworks/models/") for name in listed)

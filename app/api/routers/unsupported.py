@@ -22,9 +22,11 @@ def _refuse(path: str, what: str, way_out: str, methods: str = "POST") -> None:
 
 
 _refuse("/responses/compact", "compaction", 'Send `truncation: "auto"` to drop old turns.')
-_refuse("/embeddings", "Fireworks' embedding models", "Another model needs a new index.")
-_refuse("/rerank", "reranking", "Keep that call with another provider.")
-_refuse("/audio/{rest:path}", "Fireworks' audio routes", "Sarvam has a speech API of its own.")
-_refuse("/workflows/{rest:path}", "image generation", "Keep that call with another provider.")
-_refuse("/image_generation/{rest:path}", "image generation", "Keep that call with another provider.")
+_refuse(
+    "/audio/{rest:path}",
+    "Fireworks' audio routes",
+    "Call Sarvam's own POST /speech-to-text, which takes 30 seconds of audio a call, or a Whisper server of your own.",
+)
+for _prefix in ("/workflows", "/image_generation", "/images"):
+    _refuse(f"{_prefix}/{{rest:path}}", "image generation", "Give that call a client with another provider's base URL.")
 _refuse("/accounts/{rest:path}", "Fireworks' account API", "GET /models lists the models.", "GET POST PATCH DELETE")

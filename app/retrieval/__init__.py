@@ -1,0 +1,1 @@
+"""Embeddings and reranking: one metered call each, of which only the usage is stored."""
