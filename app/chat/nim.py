@@ -76,6 +76,7 @@ class _NimFields(Struct):
         if self.guided_grammar is not None:
             return _Derived("guided_grammar", {"type": "grammar", "grammar": self.guided_grammar})
         if self.guided_choice is not None:
+            check_bytes(self.guided_choice, MAX_SCHEMA_BYTES, "guided_choice")
             return _Derived("guided_choice", _schema_format("choice", {"type": "string", "enum": self.guided_choice}))
         return None
 

@@ -8,7 +8,7 @@ import openai
 import pytest
 
 from app.simulator import Reply, ToolCall
-from tests.support.talk import MODEL, WEATHER, heard, output_for, say
+from tests.support.talk import MODEL, WEATHER, adjusted, heard, output_for, say
 from tests.support.waiting import eventually
 
 PATCH = {
@@ -129,3 +129,35 @@ def test_a_text_file_is_read_and_any_other_is_refused(client, sarvam):
 
 def test_a_websocket_upgrade_is_426(http):
     assert http.get("/responses", headers={"connection": "Upgrade", "upgrade": "websocket"}).status_code == 426
+
+
+SEARCH = {"type": "web_search"}
+
+
+def only(mode, *tools):
+    return {"type": "allowed_tools", "mode": mode, "tools": list(tools)}
+
+
+@pytest.mark.parametrize(
+    ("tools", "choice", "offered"),
+    [
+        ([SEARCH], "auto", []),
+        ([WEATHER, SEARCH], "required", ["weather"]),
+        ([WEATHER, SEARCH], only("required", SEARCH, {"type": "function", "name": "weather"}), ["weather"]),
+        ([WEATHER, SEARCH], only("auto", SEARCH), []),
+    ],
+)
+def test_web_search_without_a_provider_is_left_out(http, sarvam, tools, choice, offered):
+    reply = http.post("/responses", json={"model": MODEL, "input": "x", "tools": tools, "tool_choice": choice})
+
+    assert adjusted(reply) == ["tools.web_search=dropped"]
+    assert [tool["name"] for tool in sarvam.calls[0].body.get("tools", [])] == offered
+
+
+@pytest.mark.parametrize(
+    ("tools", "choice"), [([SEARCH], "required"), ([WEATHER, SEARCH], SEARCH), ([SEARCH], only("required", SEARCH))]
+)
+def test_a_forced_web_search_without_a_provider_is_refused(http, tools, choice):
+    reply = http.post("/responses", json={"model": MODEL, "input": "x", "tools": tools, "tool_choice": choice})
+
+    assert (reply.status_code, "no search provider" in reply.text) == (400, True)
