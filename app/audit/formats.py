@@ -4,26 +4,33 @@ import codecs
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
 from typing import NamedTuple
+from urllib.parse import quote
 
 import msgspec
 
-from app.audit.plain_text import passages_of, passages_of_turn
+from app.audit.plain_text import model_of, passages_of, passages_of_turn
 from app.audit.printable import escape_controls, iso_time
 from app.audit.results import ExportFormat
 from app.protocol.codec import encode
-from app.protocol.items import Item
+from app.protocol.items import Item, Message, ToolListing
 from app.protocol.usage import Usage
-from app.store.records import Record, StoredTurn, Thread, UnstoredCall, user_of
+from app.store.records import Filters, Record, StoredTurn, Thread, UnstoredCall
 
 _CSV_COLUMNS = (
     *("project", "thread_id", "id", "parent_id", "created_at", "status", "model", "user", "metadata"),
-    *("input", "output", "error", *Usage.__struct_fields__, "cost_inr"),
+    *("input", "output", "error", *Usage.__struct_fields__, "cost_inr", "cost_is_estimated", "stand_in"),
 )
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
 _BACKTICKS = re.compile("`{3,}")
+_NAME_CHARACTERS = 50
+
+Users = dict[str, str]
+"""Whose each turn is, by its id."""
 
 
 class Closing(msgspec.Struct, tag="end", forbid_unknown_fields=True):
@@ -47,24 +54,67 @@ class Format(NamedTuple):
     media_type: str
     suffix: str
     opening: bytes
-    write: Callable[[list[Record]], bytes]
+    write: Callable[[list[Record], Users], bytes]
     close: Callable[[Closing], bytes] = lambda _: b""
 
 
-def _as_csv(records: list[Record]) -> bytes:
+def download_headers(
+    form: ExportFormat, filters: Filters, thread_id: str | None, whole_threads: bool
+) -> dict[str, str]:
+    """The file is named for what it holds, such as `smriti-shop-user-asha-2027-01-31.csv`."""
+    is_narrowed = msgspec.structs.replace(filters, user=None).has_more_than_project
+    if filters.user is not None:
+        what = f"{'threads-with' if whole_threads else 'user'}-{filters.user[:_NAME_CHARACTERS]}"
+    else:
+        what = thread_id or ("threads" if is_narrowed else "all")
+    words = ("smriti", filters.project, what, "filtered" * is_narrowed, datetime.now(UTC).date().isoformat())
+    name = "".join(each if _suits_a_name(each) else "_" for each in "-".join(filter(None, words)))
+    name += f".{FORMATS[form].suffix}"
+    plain = name.encode("ascii", "replace").decode().replace("?", "_")
+    disposition = f'attachment; filename="{plain}"' + f"; filename*=UTF-8''{quote(name)}" * (plain != name)
+    return {"content-type": FORMATS[form].media_type, "content-disposition": disposition}
+
+
+def _suits_a_name(character: str) -> bool:
+    return character in "-.@" or unicodedata.category(character)[0] in "LMN"
+
+
+def without_app_parts(records: list[Record]) -> list[Record]:
+    """For a person to read: without the app's instructions and tools, or the placeholders of others' turns."""
+    kept = [record for record in records if not (isinstance(record, StoredTurn) and record.withheld)]
+    for turn in kept:
+        if isinstance(turn, StoredTurn):
+            turn.options = turn.options and msgspec.structs.replace(turn.options, instructions=None, tools=[])
+            turn.input, turn.output = (
+                [item for item in items if not _is_the_apps(item)] for items in (turn.input, turn.output)
+            )
+    return kept
+
+
+def _is_the_apps(item: Item) -> bool:
+    return isinstance(item, ToolListing) or (isinstance(item, Message) and item.role in ("system", "developer"))
+
+
+def _as_jsonl(records: list[Record], _: Users) -> bytes:
+    return msgspec.json.Encoder().encode_lines(records)
+
+
+def _as_csv(records: list[Record], users: Users) -> bytes:
     """A row for each turn."""
-    return _csv_lines(_csv_row(record) for record in records if isinstance(record, StoredTurn))
+    return _csv_lines(_csv_row(each, users.get(each.id, "")) for each in records if isinstance(each, StoredTurn))
 
 
-def _csv_row(turn: StoredTurn) -> list[object]:
+def _csv_row(turn: StoredTurn, user: str) -> list[object]:
     options, error = turn.options, turn.outcome.error
-    texts = [options.model, user_of(turn) or "", encode(options.metadata).decode()] if options else ["", "", ""]
+    texts = [options.model, user, encode(options.metadata).decode()] if options else ["", user, ""]
     texts += [_dialogue(turn.input), _dialogue(turn.output), error.message if error else ""]
     return [
         *(turn.project, turn.thread_id, turn.id, turn.parent_id, iso_time(turn.created_at), turn.status),
         *map(_cell, texts),
         *msgspec.structs.astuple(sum((call.usage for call in turn.calls), Usage())),
         f"{sum(call.cost_inr or 0 for call in turn.calls):.6f}",
+        any(call.estimated for call in turn.calls),
+        _cell(", ".join(dict.fromkeys(call.model for call in turn.calls if call.stand_in))),
     ]
 
 
@@ -83,11 +133,11 @@ def _csv_lines(rows: Iterable[Iterable[object]]) -> bytes:
     return text.getvalue().encode()
 
 
-def _as_markdown(records: list[Record]) -> bytes:
-    return "".join(f"{block}\n\n" for record in records for block in _markdown_blocks(record)).encode()
+def _as_markdown(records: list[Record], users: Users) -> bytes:
+    return "".join(f"{block}\n\n" for record in records for block in _markdown_blocks(record, users)).encode()
 
 
-def _markdown_blocks(record: Record) -> Iterator[str]:
+def _markdown_blocks(record: Record, users: Users) -> Iterator[str]:
     if isinstance(record, Thread):
         yield f"# Thread `{record.id}` of `{record.project}`"
         if record.metadata:
@@ -96,6 +146,15 @@ def _markdown_blocks(record: Record) -> Iterator[str]:
         yield f"## `{record.id}`"
         parent = f", after `{record.parent_id}`" if record.parent_id else ""
         yield f"{iso_time(record.created_at)}, {record.status}{parent}"
+        facts = [f"user: {users[record.id]}"] if record.id in users else []
+        facts += (
+            [f"metadata: {encode(metadata).decode()}"]
+            if (metadata := record.options and record.options.metadata)
+            else []
+        )
+        facts += dict.fromkeys(f"model: {model_of(call)}" for call in record.calls if call.stand_in)
+        if facts:
+            yield _fenced("\n".join(facts))
         for speaker, text in passages_of_turn(record):
             yield f"**{speaker}**"
             yield _fenced(text)
@@ -108,9 +167,7 @@ def _fenced(text: str) -> str:
 
 
 FORMATS: dict[ExportFormat, Format] = {
-    "jsonl": Format(
-        "application/jsonl", "jsonl", b"", msgspec.json.Encoder().encode_lines, lambda counts: encode(counts) + b"\n"
-    ),
+    "jsonl": Format("application/jsonl", "jsonl", b"", _as_jsonl, lambda counts: encode(counts) + b"\n"),
     # Without the byte order mark, Excel reads Indian scripts as Latin-1.
     "csv": Format("text/csv; charset=utf-8", "csv", codecs.BOM_UTF8 + _csv_lines([_CSV_COLUMNS]), _as_csv),
     "markdown": Format("text/markdown; charset=utf-8", "md", b"", _as_markdown),

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from app.audit.printable import unescape_letters
 from app.protocol.items import (
     Approval,
     FunctionOutput,
@@ -14,7 +15,7 @@ from app.protocol.items import (
     Text,
     ToolRun,
 )
-from app.store.records import StoredTurn
+from app.store.records import StoredCall, StoredTurn
 
 
 class Passage(NamedTuple):
@@ -38,15 +39,22 @@ def passages_of(item: Item) -> list[Passage]:
         case Reasoning():
             return [Passage("reasoning", item.text)]
         case FunctionOutput():
-            return [Passage("result", item.output if isinstance(item.output, str) else _text(item.output))]
+            output = item.output if isinstance(item.output, str) else _text(item.output)
+            return [Passage("result", f"[{item.call_id}] {unescape_letters(output)}")]
         case ModelCall():
-            call = Passage("call", f"{item.function or getattr(item, 'name', '')}({item.arguments})")
-            return [call, Passage("result", _text(item.result))] if isinstance(item, ToolRun) else [call]
+            call = f"{item.function or getattr(item, 'name', '')}({unescape_letters(item.arguments)})"
+            if isinstance(item, ToolRun):
+                return [Passage("call", call), Passage("result", unescape_letters(_text(item.result)))]
+            return [Passage("call", f"[{item.call_id}] {call}")]  # the id pairs it with a result in a later turn
         case Approval():
             return [Passage("approved" if item.approve else "declined", item.reason or item.approval_request_id)]
         case Reference():
             return [Passage("reference", item.id)]
     return [Passage("tools", f"{item.server_label}: {', '.join(str(tool.get('name')) for tool in item.tools)}")]
+
+
+def model_of(call: StoredCall) -> str:
+    return f"{call.model}, standing in for {call.requested_model or 'another model'}" if call.stand_in else call.model
 
 
 def _text(parts: list[Part]) -> str:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from app.protocol.codec import Json
 from app.protocol.status import TurnStatus
-from app.store.records import StoredTurn, Thread
+from app.store.records import Page, StoredTurn, Thread
 
 ExportFormat = Literal["jsonl", "csv", "markdown"]
 Progress = Callable[[int], None]  # is called with the turns or bytes done since it was last called
@@ -23,9 +23,15 @@ class ThreadSummary(Struct):
     turns: int
     cost_inr: float
     status: TurnStatus | None
-    """Like `model` and `user`, that of the newest turn that is not erased. None for an empty conversation."""
+    """Like `model` and `user`, that of the turn `turn_id`. None for an empty conversation."""
     model: str | None
     user: str | None
+    turn_id: str | None
+    """The newest turn that passes the filters and is not erased."""
+    turn_title: str
+    turn_at: int | None
+    stand_in: str | None
+    """The model that answered in place of `model`, if one did."""
 
 
 class Span(Struct):
@@ -46,6 +52,7 @@ class Hit(Struct):
     source: str
     """Where the snippet is from: a message's role, `arguments` or `result`."""
     snippet: list[Span]
+    stand_in: str | None
 
 
 class Transcript(Struct):
@@ -53,6 +60,8 @@ class Transcript(Struct):
     title: str
     turns: list[StoredTurn]
     """Every branch, oldest first."""
+    users: dict[str, str]
+    """Whose each turn is, by its id, where that is known."""
 
 
 class SentRequest(Struct):
@@ -71,12 +80,51 @@ class Selection(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     whole_project: bool = False
 
 
+class Portion(Struct):
+    """Some of a thread's turns."""
+
+    turns: int
+    title: str
+    first_turn_id: str
+    last_turn_id: str
+    first_at: int
+    last_at: int
+    users: list[str]
+
+
+class ThreadShare(Struct):
+    """What of one thread is a user's, or would be erased, and what is not."""
+
+    project: str
+    id: str
+    covered: Portion | None
+    other: Portion | None
+    metadata: Json | None
+    """A conversation's, where that is covered too."""
+    keeps_metadata: bool
+    """Whether this is a conversation whose metadata is not covered."""
+
+
+class Holdings(Struct):
+    """All that is stored of one user."""
+
+    turns: int
+    threads: int
+    other_turns: int
+    projects: list[str]
+    page: Page[ThreadShare]
+
+
 class Erasure(Struct):
     turns: int
     threads: int
     """How many threads are touched."""
     dry_run: bool
     other_turns: int = 0
-    """How many turns stay in a user's threads, having been sent without that user."""
+    """How many turns stay in those threads, being someone else's or no one's."""
     remaining_threads: list[str] = []
-    """Those of a user's threads that keep other turns, or are conversations and keep their metadata."""
+    """The threads that keep other turns, or are conversations and keep their metadata."""
+    preview: list[ThreadShare] = []
+    """In a dry run, some of the threads: those that keep something, and then the newest."""
+    receipt: int | None = None
+    """The id of the erasure's entry in the access log."""

@@ -24,7 +24,7 @@ async def sent_request(rebuild: Rebuild, turn: StoredTurn, chain: Chain | None, 
     call = turn.calls[number]
     if turn.options is None or chain is None or chain.turns[-1].status == "erased":
         return SentRequest("unavailable", "The turn was erased, and the request's hash with it.")
-    if call.route == "chat":
+    if not turn.id.startswith("resp_"):
         return SentRequest("unavailable", "A chat call is recorded as its messages; its request is not rebuilt.")
     try:
         body = await rebuild(turn.project, turn.options, chain, [*turn.calls[: number + 1]])

@@ -7,20 +7,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from app.audit.printable import escape_controls, iso_time
 from app.cli.support import note, operator, progress_bar, purge_erased_text, with_services
 from app.errors import SetupError
 
 if TYPE_CHECKING:
-    from app.audit.results import Erasure
+    from app.audit.results import Erasure, Portion
     from app.services import Services
 
 
 def erase(
     response: Annotated[str | None, typer.Option(help="One turn, by its id.")] = None,
     thread: Annotated[str | None, typer.Option(help="A whole thread, by any id in it.")] = None,
-    user: Annotated[str | None, typer.Option(help="Every turn that was sent with this `user`.")] = None,
+    user: Annotated[
+        str | None, typer.Option(help="A user's turns, and the conversations that only they are in.")
+    ] = None,
     project: Annotated[str | None, typer.Option(help="Where to look; alone, the whole project.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would go.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Erase without asking.")] = False,
 ) -> None:
     """Erase stored content for good. Token counts and costs stay."""
@@ -33,8 +36,8 @@ def erase(
     if dry_run or not yes:
         planned = with_services(lambda services: services.audit.erase(operator(), selection, dry_run=True))
         typer.echo(f"Would erase {_amount(planned)}.")
-        _note_what_stays(planned)
-        if dry_run or not planned.threads:
+        _note_preview(planned)
+        if dry_run:
             return
         if not sys.stdin.isatty():
             raise SetupError("Nothing was erased. To confirm, run this again with --yes.")
@@ -48,7 +51,10 @@ def erase(
 
     erased = with_services(carry_out)
     typer.echo(f"Erased {_amount(erased)}.")
-    _note_what_stays(erased)
+    if erased.other_turns:
+        note(f"Other turns that stay in those threads: {erased.other_turns:,}.")
+    if erased.receipt:
+        note(f"The receipt is entry {erased.receipt} of the access log: /console/receipts/{erased.receipt}")
 
 
 def compact() -> None:
@@ -59,10 +65,22 @@ def compact() -> None:
         note("There is nothing to do: PostgreSQL's autovacuum reuses the space.")
 
 
-def _note_what_stays(erasure: Erasure) -> None:
-    if erasure.remaining_threads:
-        note(f"Other turns that stay in those threads: {erasure.other_turns:,}. A conversation's metadata stays too.")
-        note("To erase them:" + "".join(f"\n  smriti erase --thread {each}" for each in erasure.remaining_threads))
+def _note_preview(erasure: Erasure) -> None:
+    for share in erasure.preview:
+        lines = [f"{share.id} of {share.project}"]
+        lines += [f"goes:  {_portion(share.covered)}"] if share.covered else []
+        lines += ["goes:  the conversation's metadata"] if share.metadata else []
+        lines += [f"stays: {_portion(share.other)}"] if share.other else []
+        lines += ["stays: the conversation's metadata"] if share.keeps_metadata else []
+        note(escape_controls("\n  ".join(lines)))
+    if erasure.preview and (more := erasure.threads - len(erasure.preview)):
+        note(f"Threads not shown: {more:,}.")
+
+
+def _portion(portion: Portion) -> str:
+    whose = f" of {', '.join(map(repr, portion.users))}" if portion.users else ""
+    dates = " to ".join(dict.fromkeys(iso_time(at)[:10] for at in (portion.first_at, portion.last_at)))
+    return f"{portion.turns:,} turn{'s' * (portion.turns != 1)}{whose}, {dates}: {portion.title}"
 
 
 def _amount(erasure: Erasure) -> str:

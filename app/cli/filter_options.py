@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Project = Annotated[str | None, typer.Option(help="One project; by default, all.")]
 Model = Annotated[str | None, typer.Option(help="A model's id.")]
 Status = Annotated[Literal["completed", "incomplete", "failed", "cancelled"] | None, typer.Option()]
-User = Annotated[str | None, typer.Option(help="The `user` that the app sent.")]
+User = Annotated[str | None, typer.Option(help="The `user` that the app sent, on the turn or before it.")]
 Metadata = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Repeat it for more.")]
 Since = Annotated[str | None, typer.Option(metavar="DATE", help="An ISO date or time; in UTC unless it has an offset.")]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="A date includes that day.")]

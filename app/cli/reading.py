@@ -15,14 +15,15 @@ from app.cli.support import catch_up_index, note, operator, print_table, with_se
 if TYPE_CHECKING:
     from app.audit.results import Hit
     from app.services import Services
-    from app.store.records import Page, StoredCall, StoredTurn, UsageRow
+    from app.store.records import Access, Page, StoredCall, StoredTurn, UsageRow
 
 Limit = Annotated[int, typer.Option(min=1, max=1000, help="How many to show.")]
 
 
 def search(
     query: Annotated[
-        list[str] | None, typer.Argument(help="Words that must all be there; word* is a beginning.")
+        list[str] | None,
+        typer.Argument(help='Words and "quoted phrases" that must all be there; word* is a beginning.'),
     ] = None,
     project: Project = None,
     model: Model = None,
@@ -38,7 +39,12 @@ def search(
 
     async def find(services: Services) -> Page[Hit]:
         await catch_up_index(services)
-        return await services.audit.search(operator(), " ".join(query or ()), filters, limit=limit)
+        words = " ".join(query or ())
+        page = await services.audit.search(operator(), words, filters, limit=limit)
+        while page.next_cursor and (room := limit - len(page.entries)):  # a page of phrases can be short
+            more = await services.audit.search(operator(), words, filters, page.next_cursor, room)
+            page.entries, page.next_cursor = page.entries + more.entries, more.next_cursor
+        return page
 
     page = with_services(find)
     for hit in page.entries:
@@ -49,7 +55,9 @@ def search(
 
 
 def show(
-    any_id: Annotated[str, typer.Argument(metavar="ID", help="A response, a conversation or a recorded chat call.")],
+    any_id: Annotated[
+        str, typer.Argument(metavar="ID", help="A response, an item, a conversation or a recorded chat call.")
+    ],
     request: Annotated[int | None, typer.Option(min=0, metavar="N", help="Print call N's body instead.")] = None,
 ) -> None:
     """Print an id's whole thread, with each call to Sarvam."""
@@ -59,7 +67,7 @@ def show(
     transcript = with_services(lambda services: services.audit.transcript(operator(), any_id))
     typer.echo(f"Thread {transcript.thread.id} of the project {transcript.thread.project}")
     for turn in transcript.turns:
-        _show_turn(turn)
+        _show_turn(turn, transcript.users.get(turn.id))
 
 
 def usage(
@@ -69,7 +77,7 @@ def usage(
     since: Since = None,
     until: Until = None,
 ) -> None:
-    """Show calls, tokens and rupees. Days are in UTC."""
+    """Show calls, tokens and rupees. Days are those of the gateway's SMRITI_TIME_ZONE."""
     filters = filters_of(project, model, since, until)
     if not (rows := with_services(lambda services: services.audit.usage(operator(), filters, services.catalog))):
         note("No calls match.")
@@ -81,16 +89,43 @@ def usage(
     print_table((by.upper(), "CALLS", "INPUT", "CACHED", "OUTPUT", "RUPEES"), lines, text_columns=1)
     if unpriced := sum(row.unpriced_calls for row in rows):
         note(f"The rupees leave out {unpriced:,} calls of models that had no price.")
+    if estimated := sum(row.estimated_calls for row in rows):
+        note(f"The tokens and rupees of {estimated:,} calls are estimated, as Sarvam gave no counts.")
+    if stand_ins := sum(row.stand_in_calls for row in rows):
+        note(f"A stand-in answered {stand_ins:,} calls, in place of the model that was asked for.")
 
 
-def log(project: Project = None, limit: Limit = 50) -> None:
+def log(
+    project: Project = None,
+    user: Annotated[str | None, typer.Option(help="What touched this user's data, even once it is erased.")] = None,
+    action: Annotated[list[str] | None, typer.Option(help="Such as read, export or erase. Repeat it for more.")] = None,
+    key: Annotated[str | None, typer.Option(help="A key's id, or another name of the column WHO.")] = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Limit = 50,
+) -> None:
     """Show who read, searched, exported or erased what. Changes of keys are there too. The newest come first."""
-    entries = with_services(lambda services: services.audit.access_log(operator(), project, limit=limit)).entries
-    rows: list[tuple[str, ...]] = [
-        (iso_time(e.at), e.actor, e.action, e.project or "(all)", e.target, "" if e.count is None else str(e.count))
-        for e in entries
-    ]
-    print_table(("TIME", "WHO", "ACTION", "PROJECT", "WHAT", "COUNT"), rows, text_columns=5)
+    from app.store.records import LogFilters
+
+    times = filters_of(project, None, since, until)
+    filters = LogFilters(
+        project=project, user=user, actions=tuple(action or ()), actor=key, since=times.since, until=times.until
+    )
+    page = with_services(lambda services: services.audit.access_log(operator(), filters, limit=limit))
+    print_table(
+        ("TIME", "WHO", "ACTION", "PROJECT", "WHAT", "WHOSE", "COUNT"),
+        list(map(_log_line, page.entries)),
+        text_columns=6,
+    )
+    if page.next_cursor:
+        note("There are more. Raise --limit, or narrow the filters.")
+
+
+def _log_line(entry: Access) -> tuple[str, ...]:
+    who = f"{entry.actor} ({entry.actor_label})" if entry.actor_label else entry.actor
+    whose = entry.user or (f"{entry.users:,} user{'s' * (entry.users != 1)}" if entry.users else "")
+    count = "" if entry.count is None else f"{entry.count:,}"
+    return (iso_time(entry.at), who, entry.action, entry.project or "(all)", entry.target, whose, count)
 
 
 def _show_request(turn_id: str, number: int) -> None:
@@ -103,23 +138,27 @@ def _show_request(turn_id: str, number: int) -> None:
     raise typer.Exit(0 if sent.verdict == "verified" else 1)
 
 
-def _show_turn(turn: StoredTurn) -> None:
+def _show_turn(turn: StoredTurn, user: str | None) -> None:
     from app.audit.plain_text import passages_of_turn
 
     parent = f"  after {turn.parent_id}" if turn.parent_id else ""
     typer.secho(f"\n{turn.id}  {iso_time(turn.created_at)}  {turn.status}{parent}", bold=True)
-    for speaker, text in passages_of_turn(turn):  # indented, so that stored text cannot pass for a heading
+    passages = [*([("sent for", user)] if user else []), *passages_of_turn(turn)]
+    for speaker, text in passages:  # indented, so that stored text cannot pass for a heading
         typer.echo(f"  {speaker}:\n{textwrap.indent(escape_controls(text), '    ')}")
     for call in turn.calls:
         typer.secho(f"  {escape_controls(_call_line(call))}", dim=True)
 
 
 def _call_line(call: StoredCall) -> str:
+    from app.audit.plain_text import model_of
+
     tokens = call.usage
     facts = [
-        f"{call.model} by {call.key_id}",
+        f"{model_of(call)} by {call.key_id}",
         f"{tokens.input_tokens:,} tokens in ({tokens.cached_tokens:,} cached), {tokens.output_tokens:,} out",
         "no price" if call.cost_inr is None else f"₹{call.cost_inr:.4f}",
+        "estimated" if call.estimated else None,
         f"{call.seconds:.2f} s",
         call.sarvam_request_id and f"Sarvam's id {call.sarvam_request_id}",
         call.adjustments and f"adjusted: {call.adjustments}",

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from datetime import date
 from typing import Self
 
-from app.audit.service import STATUSES
+from app.audit.scope import STATUSES
 from app.console.page_context import PageContext
 from app.errors import InvalidRequest
 from app.store.records import Filters

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from starlette.responses import Response, StreamingResponse
 
-from app.audit.formats import FORMATS
+from app.audit.formats import FORMATS, download_headers
 from app.console.criteria import Criteria
 from app.console.guards import HEADERS
 from app.console.page_context import SignedIn
@@ -14,8 +14,9 @@ from app.errors import InvalidRequest
 async def export(context: SignedIn) -> Response:
     if (form := next((name for name in FORMATS if name == context.query("format")), None)) is None:
         raise InvalidRequest(f"The format must be one of: {', '.join(FORMATS)}.")
-    thread_id = context.request.query_params.get("thread")
-    pieces = context.audit.export(context.auditor, form, Criteria.of(context).filters(), thread_id)
+    filters, thread_id = Criteria.of(context).filters(), context.request.query_params.get("thread")
+    whole_threads = context.query("whole_threads") == "true"
+    pieces = context.audit.export(context.auditor, form, filters, thread_id, whole_threads=whole_threads)
     first = await anext(pieces, b"")  # before the headers leave, so that a refusal can still be a page
 
     async def whole() -> AsyncIterator[bytes]:
@@ -23,5 +24,4 @@ async def export(context: SignedIn) -> Response:
         async for piece in pieces:
             yield piece
 
-    headers = HEADERS | {"content-disposition": f'attachment; filename="smriti.{FORMATS[form].suffix}"'}
-    return StreamingResponse(whole(), media_type=FORMATS[form].media_type, headers=headers)
+    return StreamingResponse(whole(), headers=HEADERS | download_headers(form, filters, thread_id, whole_threads))

@@ -12,7 +12,7 @@ from app.console.charts import day_chart
 from app.console.criteria import Criteria
 from app.console.page_context import SignedIn
 from app.protocol.usage import Usage
-from app.store.records import UsageRow
+from app.store.records import LogFilters, UsageRow
 
 Group = TypeVar("Group", bound=Hashable)
 
@@ -59,7 +59,7 @@ async def access_log(context: SignedIn) -> Response:
     project, cursor = context.query("project") or None, context.query("cursor") or None
     return await context.page(
         "access.html",
-        found=await context.audit.access_log(context.auditor, project, cursor),
+        found=await context.audit.access_log(context.auditor, LogFilters(project=project), cursor),
         projects=await context.audit.projects(context.auditor),
         project=project,
         cursor=cursor,

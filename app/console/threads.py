@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from app.audit.service import STATUSES
+from app.audit.scope import STATUSES
 from app.console.blocks import Narrator
 from app.console.branches import path_through
 from app.console.criteria import Criteria
@@ -59,7 +59,9 @@ async def turn(context: SignedIn) -> Response:
         raise NotFound("No turn has this id.")
     call = _chosen_call(stored, context.query("call"))
     sent = await context.audit.sent_request(context.auditor, turn_id, call.number) if call else None
-    return await context.page("turn.html", transcript=found, turn=stored, users=users_of(stored), call=call, sent=sent)
+    return await context.page(
+        "turn.html", transcript=found, turn=stored, users=users_of(stored.options), call=call, sent=sent
+    )
 
 
 def _chosen_call(turn: StoredTurn, number: str) -> StoredCall | None:

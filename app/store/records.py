@@ -33,15 +33,21 @@ def is_stored_id(text: str) -> bool:
     return re.fullmatch(STORED_ID, text) is not None
 
 
+def millisecond_of(stored_id: str) -> int:
+    return int(stored_id[-32:-21], 16)
+
+
 class Filters(Struct, frozen=True, kw_only=True):
     """A turn passes if it meets every filter that is set."""
 
     project: str | None = None
     model: str | None = None
-    """As the client named it, or as Sarvam does."""
+    """As the client named it, with or without its path, or as Sarvam does."""
     status: str | None = None
     user: str | None = None
+    """One of the turn's owners."""
     metadata: dict[str, str] = {}
+    """The turn's own, or its conversation's."""
     since: int | None = None
     until: int | None = None
     """The first second that is left out."""
@@ -49,6 +55,16 @@ class Filters(Struct, frozen=True, kw_only=True):
     @property
     def has_more_than_project(self) -> bool:
         return self != Filters(project=self.project)
+
+
+class LogFilters(Struct, frozen=True, kw_only=True):
+    project: str | None = None
+    user: str | None = None
+    actions: tuple[str, ...] = ()
+    """Any of these. Empty for all."""
+    actor: str | None = None
+    since: int | None = None
+    until: int | None = None
 
 
 class Page(Struct, Generic[T]):
@@ -95,6 +111,8 @@ class StoredTurn(_Exported, tag="turn"):
     events: list[EventRun] = []
     """The stream of a background response. Like `used_approvals`, it is read only for an export."""
     used_approvals: list[str] = []
+    withheld: bool = False
+    """In one person's export, this stands for an earlier turn that is not theirs. Its status is `erased`."""
 
 
 class Thread(_Exported, tag="thread"):
@@ -122,6 +140,33 @@ class ThreadStats(NamedTuple):
     first: StoredTurn | None = None
     """The oldest turn that is not erased. `last` is the newest."""
     last: StoredTurn | None = None
+
+
+class Subject(NamedTuple):
+    """A person whose data was touched, as the access log keeps them."""
+
+    project: str
+    """Empty for every project."""
+    user_hash: bytes
+    """Empty where anyone's data may have been touched."""
+
+
+class Owner(NamedTuple):
+    name: str | None
+    """None if only erased turns named them."""
+    subjects: frozenset[Subject]
+    """Two, where a request's `user` and `safety_identifier` differ."""
+
+
+class Share(NamedTuple):
+    """The part of one thread that an export or an erasure covers. Turn ids are of live turns, oldest first."""
+
+    project: str
+    thread_id: str
+    turn_ids: list[str]
+    other_ids: list[str]
+    is_whole: bool
+    """Whether the thread itself is covered too, with a conversation's metadata."""
 
 
 class WholeThread(NamedTuple):
@@ -152,7 +197,7 @@ class Imported:
 
 
 class UsageRow(Struct):
-    """One project's calls of one model on one day, in UTC."""
+    """One project's calls of one model on one day of the gateway's time zone."""
 
     day: date
     project: str
@@ -162,6 +207,9 @@ class UsageRow(Struct):
     cost_inr: float
     unpriced_calls: int
     """Calls of a model that had no price, which `cost_inr` leaves out."""
+    estimated_calls: int = 0
+    """Calls whose tokens and cost are the gateway's estimate."""
+    stand_in_calls: int = 0
 
 
 class Access(Struct):
@@ -176,13 +224,17 @@ class Access(Struct):
     target: str
     """An id, or the names of the filters that were used."""
     count: int | None = None
+    threads: int | None = None
+    """How many threads an auditor's erasure touched."""
+    id: int = 0
+    actor_label: str | None = None
+    """For a key, what tells it from the others."""
+    users: int | None = None
+    """How many people's data was touched. None if that is not known, as for an export of a whole project."""
+    user: str | None = None
+    """If it was one person's, their name, for as long as a stored turn holds it. The log itself never does."""
 
 
-def users_of(turn: StoredTurn) -> list[str]:
+def users_of(options: Options | None) -> list[str]:
     """OpenAI's newer clients send `safety_identifier` in place of `user`."""
-    return list(filter(None, (turn.options.user, turn.options.safety_identifier))) if turn.options else []
-
-
-def user_of(turn: StoredTurn | None) -> str | None:
-    """The user that lists and exports show for the turn."""
-    return next(iter(users_of(turn)), None) if turn else None
+    return list(filter(None, (options.user, options.safety_identifier))) if options else []

@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from app.simulator import Reply
-from tests.audit.conftest import Auditor
+from tests.audit.conftest import Auditor, auditor_of
 from tests.support.gateway import SARVAM_KEY
 from tests.support.talk import HI, MODEL, say
 from tests.support.waiting import eventually
@@ -47,7 +47,7 @@ def test_the_log_says_who_did_what_and_cannot_be_changed(gateway, client, audito
     entries = [(entry["action"], entry["target"]) for entry in auditor.get("/log")["data"] if entry["project"]]
     assert entries == [("erase", made), ("export", "csv: all"), ("read", made), ("search", "by user")]
     assert not gateway.database.holds(marker)
-    for statement in ("DELETE FROM access_log", "UPDATE access_log SET actor = ''"):
+    for statement in ("DELETE FROM access_log", "UPDATE access_log SET actor = ''", "DELETE FROM access_subjects"):
         with pytest.raises(sa.exc.DBAPIError, match="append-only"):
             gateway.database.sql(statement)
 
@@ -89,10 +89,31 @@ def test_a_project_is_erased_only_when_that_is_spelled_out(client, auditor, proj
     assert auditor.found() == [made]
 
 
-def test_erasing_a_user_tells_what_stays(client, auditor, marker):
-    conversation = client.conversations.create(items=HI).id
-    say(client, "one", conversation=conversation, user=marker)
-    say(client, "two", user=marker)
-    for dry_run in (True, False):
-        told = auditor.http.post("/erase", json={"user": marker, "dry_run": dry_run}).json()
-        assert (told["turns"], told["other_turns"], told["remaining_threads"]) == (2, 1, [conversation])
+def test_the_log_says_who_touched_a_user_even_once_they_are_erased(gateway, client, auditor, marker):
+    first = say(client, "one", user=marker)
+    second, other = say(client, "two", first), say(client, "three", user="ravi")
+    assert auditor.found("two") == [second.id]
+    for thread in (second, other):
+        auditor.get(f"/threads/{thread.id}")
+    auditor.export(user=marker, format="csv")
+    auditor.export(user="ravi")
+    auditor.export()
+
+    def log(**filters):
+        return auditor.get("/log", user=marker, **filters)["data"]
+
+    assert [(entry["user"], entry["users"]) for entry in log(action="read")] == [(marker, 1)]
+    auditor.erase(user=marker)
+    assert [(entry["action"], entry["target"], entry["count"]) for entry in log()] == [
+        ("erase", "a user's data", 2),
+        ("export", "jsonl: all", None),
+        ("export", "csv: by user", None),
+        ("read", first.id, 2),
+        ("search", "all", 1),
+    ]
+    [erasure] = log(action="erase")
+    assert (erasure["user"], erasure["actor_label"].startswith("audit key of")) == (None, True)
+    assert log(actor=erasure["actor"], since="2020-01-01") == log()
+    assert log(actor="sarvam") == log(until="2020-01-01") == []
+    assert auditor_of(gateway, "strangers").get("/log", user=marker, action="read")["data"] == []
+    eventually(lambda: not gateway.database.holds(marker))

@@ -24,7 +24,7 @@ def threads(count):
 
 
 async def matches(database):
-    return len(await database.read(queries.every_match, Search.of(Filters(), [Term("hello")])))
+    return len((await database.read(queries.matching_turns, Search(Filters(), [(Term("hello"),)]), None, 1000)).entries)
 
 
 @pytest.mark.on_both_databases

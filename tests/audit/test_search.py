@@ -89,6 +89,39 @@ def test_filters_and_pages(client, http, sarvam, auditor):
     assert auditor.http.get("/threads?cursor=x").status_code == auditor.http.get("/export?usr=a").status_code == 400
 
 
+def test_a_phrase_is_its_words_in_order_within_one_text(client, sarvam, auditor):
+    sarvam.default = Reply("fee")
+    first, _, _, last = (say(client, text).id for text in ("a Late, fee", "fee late", "too late", "late fees"))
+
+    assert auditor.found('"late fee"') == [first]
+    assert auditor.found('"late fee*"') == [last, first]
+    page = auditor.get("/search", q='"late fee*"', limit=1)
+    assert auditor.found('"late fee*"', cursor=page["next_cursor"]) == [first]
+
+
+def test_things_are_found_as_people_type_them(client, sarvam, auditor):
+    sarvam.default = Reply("ok")
+    made, spaced = say(client, "ज़रूरत कहाँ அவருக்கு", user="asha"), say(client, "other", user="ravi ")
+    say(client, "plain", model=DEEPSEEK, user="ravi")
+
+    assert auditor.found("जरूरत कहां அவர்*") == auditor.found(user="asha ") == [made.id]
+    assert auditor.found(user="ravi ") == [spaced.id]
+    assert auditor.found(model="glm-5p3 ") == [spaced.id, made.id]
+    for pasted in (f'"{made.id}"', f"id={made.id}", f'"response_id": "{made.id}",', made.output[-1].id):
+        assert auditor.found(pasted) == [made.id]
+    assert auditor.get(f"/threads/{made.output[-1].id}")["thread"]["id"] == made.id
+
+
+def test_a_filtered_row_describes_the_turn_that_matched(client, auditor):
+    first = say(client, "one", user="asha")
+    inherited = say(client, "two", first)
+    say(client, "three", first, user="ravi", model=DEEPSEEK)
+    auditor.wait_for_index()
+
+    [row] = auditor.get("/threads", user="asha")["data"]
+    assert [row[name] for name in ("turn_id", "turn_title", "user", "model")] == [inherited.id, "two", "asha", MODEL]
+
+
 def test_a_key_sees_only_what_its_role_allows(gateway, client, key, project, auditor, marker):
     made = say(client, marker).id
     stranger, admin = auditor_of(gateway, "strangers"), auditor_of(gateway, "office", "admin")
@@ -107,7 +140,7 @@ def test_a_parameter_that_would_be_ignored_is_refused_by_name(auditor):
     for path in (
         *("/export?q=x", "/export?user=", "/export?thread=", "/export?since=", "/export?user=a&thread=x"),
         *("/threads?q=", "/threads?status=complete", "/threads?user=a&user=b", "/search?thread=x"),
-        *("/usage?user=a", "/usage?status=failed", "/usage?metadata.a=b", "/log?since=2026-01-01"),
+        *("/usage?user=a", "/usage?status=failed", "/usage?metadata.a=b", "/log?model=a", "/log?action=look"),
     ):
         reply, name = auditor.http.get(path), path.replace("&", "?").rpartition("?")[2].partition("=")[0]
         assert (reply.status_code, reply.json()["error"]["param"]) == (400, name), path

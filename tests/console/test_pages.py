@@ -108,7 +108,7 @@ def test_an_export_is_a_download_and_is_logged(auditor, client):
 def test_erasing_a_user_spares_the_others(auditor, client):
     say(client, "from asha", user="asha")
     say(client, "from ravi", user="ravi")
-    eventually(lambda: "This erases 1 turn in 1 thread" in auditor.read("/erase", user="asha"))
+    eventually(lambda: "1 turn in 1 thread" in auditor.read("/erase", user="asha"))
     assert "from asha" in auditor.read()
 
     auditor.post("/console/erase", params={"user": "asha"}, data=auditor.form())

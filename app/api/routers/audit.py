@@ -1,6 +1,6 @@
 """The routes under `/audit`, for keys with the role `audit` or `admin`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Response
 from msgspec import Meta, Struct
@@ -8,13 +8,13 @@ from msgspec import Meta, Struct
 from app.api.exchange import AuditExchange, Exchange
 from app.api.reference.notation import array, described, fields_of, noted, record, ref, schema, word
 from app.api.replies import JsonReply, StreamedReply
-from app.audit.formats import FORMATS
+from app.audit.formats import FORMATS, download_headers
 from app.audit.results import ExportFormat, Selection
 from app.audit.service import PAGE_SIZE
 from app.audit.times import read_time
 from app.encoders.stream import Write
 from app.protocol.codec import Json, convert, invalid
-from app.store.records import Filters, Page
+from app.store.records import Filters, LogFilters, Page
 
 router = APIRouter(prefix="/audit", tags=["Audit"])
 
@@ -22,8 +22,9 @@ _METADATA = "metadata."
 _USAGE_FILTERS = ("project", "model", "since", "until")
 _FILTERS = (*_USAGE_FILTERS, "status", "user", _METADATA)
 _PAGING = ("cursor", "limit")
-_THREADS, _SEARCH, _LOG = (*_FILTERS, *_PAGING), ("q", *_FILTERS, *_PAGING), ("project", *_PAGING)
-_EXPORT = ("format", "thread", *_FILTERS)
+_THREADS, _SEARCH, _USER = (*_FILTERS, *_PAGING), ("q", *_FILTERS, *_PAGING), ("user", "project", *_PAGING)
+_LOG = ("project", "user", "action", "actor", "since", "until", *_PAGING)
+_EXPORT = ("format", "thread", "whole_threads", *_FILTERS)
 _EXPORT_TYPES = [form.media_type.partition(";")[0] for form in FORMATS.values()]
 
 
@@ -40,6 +41,9 @@ class _Query(Struct):
     limit: Annotated[int, Meta(ge=1, le=100)] = PAGE_SIZE
     format: ExportFormat = "jsonl"
     thread: str | None = None
+    whole_threads: Literal["true", "false"] = "false"
+    action: str | None = None
+    actor: str | None = None
 
     @property
     def filters(self) -> Filters:
@@ -51,6 +55,18 @@ class _Query(Struct):
             metadata=self.metadata,
             since=read_time(self.since, "since"),
             until=read_time(self.until, "until", is_end=True),
+        )
+
+    @property
+    def log_filters(self) -> LogFilters:
+        actions, times = () if self.action is None else (self.action,), self.filters
+        return LogFilters(
+            project=self.project,
+            user=self.user,
+            actions=actions,
+            actor=self.actor,
+            since=times.since,
+            until=times.until,
         )
 
 
@@ -95,9 +111,18 @@ async def transcript(id: str, exchange: AuditExchange) -> Response:  # noqa: A00
 
 @router.get("/search", openapi_extra=_list_of(ref("AuditHit"), _SEARCH))
 async def search(exchange: AuditExchange) -> Response:
-    """Find the turns that hold every word."""
+    """Find the turns that hold every word and quoted phrase."""
     audit, query = exchange.services.audit, _query(exchange, *_SEARCH)
     return _listed(await audit.search(exchange.caller, query.q, query.filters, query.cursor, query.limit))
+
+
+@router.get("/user", openapi_extra=_list_of(ref("AuditThreadShare"), _USER))
+async def holdings(exchange: AuditExchange) -> Response:
+    """List what exporting or erasing a user would cover, thread by thread."""
+    audit, query = exchange.services.audit, _query(exchange, *_USER)
+    if query.user is None:
+        raise invalid("user", "it is required")
+    return _listed((await audit.holdings(exchange.caller, query.project, query.user, query.cursor, query.limit)).page)
 
 
 @router.get("/responses/{id}/calls/{number}", openapi_extra=described(ref("AuditSentRequest")))
@@ -116,19 +141,20 @@ async def usage(exchange: AuditExchange) -> Response:
 
 @router.get("/export", openapi_extra=described(query=_parameters(_EXPORT), text_types=_EXPORT_TYPES))
 async def export(exchange: AuditExchange) -> Response:
-    """Download whole threads."""
-    query = _query(exchange, *_EXPORT)
+    """Download threads, or with `user` one person's turns."""
+    audit, query = exchange.services.audit, _query(exchange, *_EXPORT)
+    what, whole_threads = (query.format, query.filters, query.thread), query.whole_threads == "true"
 
     async def download(write: Write) -> None:
-        async for piece in exchange.services.audit.export(exchange.caller, query.format, query.filters, query.thread):
+        async for piece in audit.export(exchange.caller, *what, whole_threads=whole_threads):
             await write(piece)
 
-    return StreamedReply(download, {"content-type": FORMATS[query.format].media_type})
+    return StreamedReply(download, download_headers(*what, whole_threads))
 
 
 @router.post("/erase", openapi_extra=described(ref("AuditErasure"), schema(_Erasure)))
 async def erase(exchange: AuditExchange) -> Response:
-    """Erase a response, a thread or a user's turns, or with `whole_project` all of `project`."""
+    """Erase a response, a thread or a user's data, or with `whole_project` all of `project`."""
     _query(exchange)
     body = await exchange.body()
     if nulls := [name for name, value in body.items() if value is None]:
@@ -140,8 +166,8 @@ async def erase(exchange: AuditExchange) -> Response:
 @router.get("/log", openapi_extra=_list_of(ref("AuditAccess"), _LOG))
 async def access_log(exchange: AuditExchange) -> Response:
     """Read the access log, newest first."""
-    query = _query(exchange, *_LOG)
-    return _listed(await exchange.services.audit.access_log(exchange.caller, query.project, query.cursor, query.limit))
+    audit, query = exchange.services.audit, _query(exchange, *_LOG)
+    return _listed(await audit.access_log(exchange.caller, query.log_filters, query.cursor, query.limit))
 
 
 def _query(exchange: Exchange, *honoured: str) -> _Query:

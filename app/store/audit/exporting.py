@@ -4,12 +4,13 @@ from collections import deque
 from collections.abc import AsyncIterator
 
 import sqlalchemy as sa
+from msgspec import structs
 
 from app.protocol.items import ApprovalRequest
 from app.store.audit import reading
 from app.store.db.database import Database
 from app.store.db.dialects import has_key, is_among
-from app.store.records import EventRun, Filters, Record, StoredTurn, Thread, UnstoredCall
+from app.store.records import EventRun, Filters, Record, Share, StoredTurn, Thread, UnstoredCall
 from app.store.schema import approvals, events, threads, turns
 from app.store.search import queries
 from app.store.search.terms import Search
@@ -37,18 +38,79 @@ async def everything(database: Database, project: str | None) -> Pages:
 
 
 async def matching(database: Database, filters: Filters) -> Pages:
-    search, before = Search.of(filters), None
+    search, before = Search(filters), None
     running = await database.read(queries.unindexed_threads, search)  # read first: they may be indexed meanwhile
     async for page in with_turns(database, running):
         yield page
     given = {thread.id for thread in running}
     while True:
         found = await database.read(queries.matching_threads, search, before, _MATCHING_THREADS_AT_ONCE)
-        async for page in with_turns(database, [thread for thread in found.entries if thread.id not in given]):
+        async for page in with_turns(database, [thread for thread, _ in found.entries if thread.id not in given]):
             yield page
         if found.next_cursor is None:
             return
         before = int(found.next_cursor)
+
+
+async def of_user(database: Database, shares: list[Share], filters: Filters, whole_threads: bool) -> Pages:
+    """The turns of these shares that pass the filters, or the whole threads that have one."""
+    for start in range(0, len(shares), _MATCHING_THREADS_AT_ONCE):
+        batch = shares[start : start + _MATCHING_THREADS_AT_ONCE]
+        found = await database.read(reading.threads_by_id, [(share.project, share.thread_id) for share in batch])
+        if structs.replace(filters, user=None).has_more_than_project:
+            batch = await _narrowed(database, batch, found, Search(filters))
+        chosen = [found[share.thread_id] for share in batch]
+        if whole_threads:
+            pages = with_turns(database, chosen)
+        else:
+            own = {turn_id for share in batch for turn_id in share.turn_ids}
+            ancestors = await database.read(_ancestors, [thread.id for thread in chosen], own)
+            chosen = [_as_shared(thread, share) for thread, share in zip(chosen, batch, strict=True)]
+            pages = _only(with_turns(database, chosen), own, ancestors)
+        async for page in pages:
+            yield page
+
+
+async def _narrowed(database: Database, shares: list[Share], found: dict[str, Thread], search: Search) -> list[Share]:
+    passing = {
+        turn.id
+        async for page in with_turns(database, list(found.values()))
+        for turn in page
+        if isinstance(turn, StoredTurn) and search.passes(turn, found[turn.thread_id].metadata)
+    }
+    narrowed = [share._replace(turn_ids=[each for each in share.turn_ids if each in passing]) for share in shares]
+    return [share for share in narrowed if share.turn_ids]
+
+
+def _ancestors(connection: sa.Connection, thread_ids: list[str], turn_ids: set[str]) -> set[str]:
+    query = sa.select(turns.c.id, turns.c.parent_id).where(is_among(turns.c.thread_id, thread_ids))
+    parents, found = dict(connection.execute(query).all()), set[str]()
+    for turn_id in turn_ids:
+        while (turn_id := parents[turn_id]) and turn_id not in found:
+            found.add(turn_id)
+    return found
+
+
+def _as_shared(thread: Thread, share: Share) -> Thread:
+    """A conversation's metadata goes only to its sole user, and its head must be a turn that the export holds."""
+    if not thread.is_conversation:
+        return thread
+    head_id = thread.head_id if thread.head_id in share.turn_ids else max(share.turn_ids, default=None)
+    return structs.replace(thread, head_id=head_id, metadata=thread.metadata if share.is_whole else None)
+
+
+async def _only(pages: Pages, turn_ids: set[str], ancestors: set[str]) -> Pages:
+    """Keeps these turns. An import needs their ancestors, so each of those leaves a placeholder."""
+    async for page in pages:
+        yield [
+            each if not isinstance(each, StoredTurn) or each.id in turn_ids else _placeholder(each)
+            for each in page
+            if not isinstance(each, StoredTurn) or each.id in turn_ids or each.id in ancestors
+        ]
+
+
+def _placeholder(turn: StoredTurn) -> StoredTurn:
+    return StoredTurn(turn.project, turn.thread_id, turn.id, turn.parent_id, "erased", turn.created_at, withheld=True)
 
 
 async def with_turns(database: Database, threads: list[Thread]) -> Pages:

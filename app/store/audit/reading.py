@@ -19,6 +19,8 @@ from app.store.usage.tables import calls, daily_usage
 BATCH_BYTES = 8 * 2**20
 
 _THREADS = sa.select(*threads.c["project", "id", "created_at", "last_active_at", "erased", "head_id"])
+_A_LIVE_TURN = sa.select(turns.c.id).where(turns.c.thread_id == threads.c.id, turns.c.status != "erased").limit(1)
+_IS_LISTED = ~threads.c.erased & (threads.c.id.startswith("conv") | _A_LIVE_TURN.scalar_subquery().is_not(None))
 KEYS_AND_SIZES = sa.select(
     turns.c.project,
     turns.c.thread_id,
@@ -80,7 +82,7 @@ def recent_threads(
     connection: sa.Connection, project: str | None, before: tuple[int, str] | None, limit: int
 ) -> Page[Thread]:
     order = threads.c["last_active_at", "id"]
-    query = _THREADS.where(~threads.c.erased).order_by(*(column.desc() for column in order)).limit(limit + 1)
+    query = _THREADS.where(_IS_LISTED).order_by(*(column.desc() for column in order)).limit(limit + 1)
     if before:
         query = query.where(sa.tuple_(*order) < before)
     names = projects_with_threads(connection, project)
@@ -110,7 +112,7 @@ def stats_by_thread(connection: sa.Connection, thread_ids: set[str]) -> dict[str
     """What a list shows of each thread. Only its first and last turns are loaded."""
     rows = connection.execute(_STATS.where(is_among(turns.c.thread_id, thread_ids))).all()
     end_keys = {(row.project, turn_id) for row in rows for turn_id in (row.first, row.last) if turn_id}
-    ends = {turn.id: turn for turn in load_turns(connection, has_key(turns.c.id, end_keys))}
+    ends = turns_by_id(connection, end_keys)
     found = dict.fromkeys(thread_ids, ThreadStats())
     for row in rows:
         found[row.thread_id] = ThreadStats(row.turns, row.cost_inr, ends.get(row.first), ends.get(row.last))
@@ -122,6 +124,20 @@ def turn(connection: sa.Connection, project: str | None, turn_id: str) -> Stored
         return None
     which = turns.c.project.in_(projects_with_threads(connection, project)) & (turns.c.id == turn_id)
     return next(iter(load_turns(connection, which, with_blobs=True)), None)
+
+
+def turns_by_id(connection: sa.Connection, keys: Iterable[tuple[str, str]]) -> dict[str, StoredTurn]:
+    """`keys` are projects and ids."""
+    return {turn.id: turn for turn in load_turns(connection, has_key(turns.c.id, keys))}
+
+
+def threads_by_id(connection: sa.Connection, keys: Iterable[tuple[str, str]]) -> dict[str, Thread]:
+    return {thread.id: thread for thread in load_threads(connection, has_key(threads.c.id, keys))}
+
+
+def live_turn_ids(connection: sa.Connection, thread_id: str) -> list[str]:
+    query = sa.select(turns.c.id).where(turns.c.thread_id == thread_id, turns.c.status != "erased")
+    return list(connection.scalars(query.order_by(turns.c.id)))
 
 
 def turns_of_thread(connection: sa.Connection, thread_id: str) -> list[StoredTurn]:

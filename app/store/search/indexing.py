@@ -6,9 +6,10 @@ so the turns without one are the queue: a crash loses nothing, and the row's loc
 
 import sqlalchemy as sa
 
-from app.store.audit import reading
+from app.store.audit import owners, reading
 from app.store.db.dialects import has_key, is_among, is_in_project, take_lock
 from app.store.db.driver_sql import run_for_each
+from app.store.records import Subject, millisecond_of
 from app.store.schema import is_row, is_unindexed, row_key, turns
 from app.store.search.terms import terms_of
 from app.store.search.text_index import Fts5Index, text_index
@@ -35,17 +36,28 @@ def index_some(connection: sa.Connection, limit: int = BATCH_TURNS) -> bool:
     rows = [row_key(turn.project, turn.id) | {"doc_id": doc_ids[turn.id]} for turn in batch]
     run_for_each(connection, _SET_DOC_IDS, rows)
     text_index(connection).add(connection, {doc_id: terms[turn_id] for turn_id, doc_id in doc_ids.items()})
+    owners.record(connection, batch, doc_ids)
     return len(waiting) == limit or len(keys) < len(waiting)
 
 
-def unindex(connection: sa.Connection, project: str, turn_ids: list[str]) -> None:
-    """The turns must be locked, and not yet changed. A turn that is not then erased will be indexed again."""
-    indexed = is_in_project(turns.c.id, project, turn_ids) & turns.c.doc_id.is_not(None)
-    doc_ids = dict(connection.execute(sa.select(turns.c.id, turns.c.doc_id).where(indexed)).all())
+def unindex(connection: sa.Connection, project: str, turn_ids: list[str]) -> set[Subject]:
+    """Gives the turns' owners. The turns must be locked, and not yet changed. One that is not then erased will be
+    indexed again."""
+    these = is_in_project(turns.c.id, project, turn_ids)
+    rows = connection.execute(sa.select(*turns.c["id", "thread_id", "doc_id"]).where(these)).all()
+    subjects = owners.remember(connection, {row.thread_id for row in rows}, turn_ids)
+    indexed = these & turns.c.doc_id.is_not(None)
+    doc_ids = {row.id: row.doc_id for row in rows if row.doc_id is not None}
     if doc_ids:
         entries = {doc_ids[turn.id]: terms_of(turn) for turn in reading.load_turns(connection, indexed)}
         text_index(connection).remove(connection, entries)
         connection.execute(turns.update().where(indexed).values(doc_id=None))
+    return subjects
+
+
+def count_waiting(connection: sa.Connection, most: int) -> int:
+    waiting = sa.select(turns.c.created_at).where(IS_READY).limit(most).subquery()
+    return connection.execute(sa.select(sa.func.count()).select_from(waiting)).scalar_one()
 
 
 def purge_some(connection: sa.Connection) -> bool:
@@ -66,7 +78,7 @@ def doc_ids_between(since: int | None, until: int | None) -> range:
 def _free_doc_ids(connection: sa.Connection, turn_ids: list[str]) -> dict[str, int]:
     """A doc id is the millisecond in the turn's id, then some of its random digits, or else the next that is free."""
     wanted = {
-        turn_id: int(turn_id[-32:-21], 16) * _DOC_IDS_A_MILLISECOND + int(turn_id[-8:], 16) % _DOC_IDS_A_MILLISECOND
+        turn_id: millisecond_of(turn_id) * _DOC_IDS_A_MILLISECOND + int(turn_id[-8:], 16) % _DOC_IDS_A_MILLISECOND
         for turn_id in turn_ids
     }
     holders: dict[int, str] = {}

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from app.store.audit import reading
-from app.store.db.dialects import has_key, is_among
-from app.store.records import Filters, Page, StoredTurn, Thread
-from app.store.schema import is_unindexed, threads, turns
+from app.store.db.dialects import is_among
+from app.store.records import Page, StoredTurn, Thread
+from app.store.schema import is_unindexed, turns
 from app.store.search.indexing import doc_ids_between
-from app.store.search.terms import Search
-from app.store.search.text_index import text_index
+from app.store.search.matching import DOC_IDS_AT_ONCE, Matcher
+from app.store.search.terms import Search, has_phrases
 
-_DOC_IDS_AT_ONCE = 5000  # both databases limit the values in one statement
+MAX_PHRASE_CHECKS = 400  # turns that one page reads in search of a phrase
+
 _TURNS_A_THREAD = 4  # a guess, to size the first read of a page of threads
 
 
@@ -25,69 +26,68 @@ class Match(NamedTuple):
 
 
 def matching_turns(connection: sa.Connection, search: Search, before: int | None, limit: int) -> Page[StoredTurn]:
-    matches = _matches(connection, search, before, limit + 1)
-    shown = matches[:limit]
-    found = reading.load_turns(connection, has_key(turns.c.id, [(match.project, match.id) for match in shown]))
-    return Page(found[::-1], str(shown[-1].doc_id) if len(matches) > limit else None)
+    """With a phrase, a page may be short or empty and still have a next one."""
+    most = max(limit, MAX_PHRASE_CHECKS) if search.long_phrases else limit
+    matches = _matches(connection, Matcher(connection, search), _within(search, before), most + 1)
+    found: list[StoredTurn] = []
+    read = 0
+    while len(found) < limit and (batch := matches[read : min(read + max(limit, read), most)]):
+        loaded = reading.turns_by_id(connection, [(match.project, match.id) for match in batch])
+        for match in batch:
+            read += 1
+            if (turn := loaded.get(match.id)) and (not search.long_phrases or has_phrases(turn, search.long_phrases)):
+                found.append(turn)
+            if len(found) == limit:
+                break
+    return Page(found, str(matches[read - 1].doc_id) if read < len(matches) else None)
 
 
-def matching_threads(connection: sa.Connection, search: Search, before: int | None, limit: int) -> Page[Thread]:
-    """Each thread is listed once, where its newest matching turn is."""
+def matching_threads(
+    connection: sa.Connection, search: Search, before: int | None, limit: int
+) -> Page[tuple[Thread, str]]:
+    """Each thread is listed once, where its newest matching turn is, and with that turn's id."""
+    matcher, within = Matcher(connection, search), _within(search, before)
+    earlier_pages = range(within.stop, _within(search, None).stop)
     newest: list[Match] = []
     seen: set[str] = set()
-    for matches in _match_batches(connection, search, before, limit * _TURNS_A_THREAD):
+    for matches in _match_batches(connection, matcher, within, limit * _TURNS_A_THREAD):
         fresh = {match.thread_id: match for match in reversed(matches) if match.thread_id not in seen}
-        listed_earlier = _having_a_match_from(connection, search, list(fresh), before) if before else set()
-        newest += sorted((match for match in fresh.values() if match.thread_id not in listed_earlier), reverse=True)
+        listed = _having_a_match(connection, matcher, list(fresh), earlier_pages) if earlier_pages else set()
+        newest += sorted((match for match in fresh.values() if match.thread_id not in listed), reverse=True)
         seen |= fresh.keys()
         if len(newest) > limit:
             break
-    order = {match.thread_id: rank for rank, match in enumerate(newest[:limit])}
-    keys = [(match.project, match.thread_id) for match in newest[:limit]]
-    found = sorted(reading.load_threads(connection, has_key(threads.c.id, keys)), key=lambda thread: order[thread.id])
-    return Page(found, str(newest[limit - 1].doc_id) if len(newest) > limit else None)
-
-
-def every_match(connection: sa.Connection, search: Search) -> list[Match]:
-    return [match for matches in _match_batches(connection, search, None, _DOC_IDS_AT_ONCE) for match in matches]
+    found = reading.threads_by_id(connection, [(match.project, match.thread_id) for match in newest[:limit]])
+    entries = [(found[match.thread_id], match.id) for match in newest[:limit]]
+    return Page(entries, str(newest[limit - 1].doc_id) if len(newest) > limit else None)
 
 
 def unindexed_threads(connection: sa.Connection, search: Search) -> list[Thread]:
     """The threads with a turn that passes the filters but is not indexed yet: it is running, or has just ended."""
-    passing = filter(search.passes, reading.load_turns(connection, is_unindexed))
-    owners = {(turn.project, turn.thread_id) for turn in passing}
-    return reading.load_threads(connection, has_key(threads.c.id, owners))
+    waiting = reading.load_turns(connection, is_unindexed)
+    found = reading.threads_by_id(connection, {(turn.project, turn.thread_id) for turn in waiting})
+    passing = {turn.thread_id for turn in waiting if search.passes(turn, found[turn.thread_id].metadata)}
+    return [thread for thread in found.values() if thread.id in passing]
 
 
-def turns_of_user(connection: sa.Connection, project: str | None, user: str) -> set[tuple[str, str, str]]:
-    search = Search.of(Filters(project=project, user=user))
-    unindexed = reading.load_turns(connection, is_unindexed)  # read first, since a turn may be indexed meanwhile
-    found: list[StoredTurn | Match] = [*filter(search.passes, unindexed), *every_match(connection, search)]
-    return {(turn.project, turn.thread_id, turn.id) for turn in found}
+def _within(search: Search, before: int | None) -> range:
+    within = doc_ids_between(search.filters.since, search.filters.until)
+    return range(within.start, within.stop if before is None else min(within.stop, before))
 
 
-def _matches(connection: sa.Connection, search: Search, before: int | None, limit: int) -> list[Match]:
-    within = doc_ids_between(search.since, search.until)
-    within = range(within.start, within.stop if before is None else min(within.stop, before))
-    doc_ids = text_index(connection).newest(connection, search.terms, within, limit)
+def _matches(connection: sa.Connection, matcher: Matcher, within: range, limit: int) -> list[Match]:
+    doc_ids = matcher.newest(within, limit)
     query = sa.select(*turns.c["doc_id", "project", "thread_id", "id"]).where(is_among(turns.c.doc_id, doc_ids))
     return sorted((Match(*row) for row in connection.execute(query)), reverse=True)
 
 
-def _match_batches(connection: sa.Connection, search: Search, before: int | None, size: int) -> Iterator[list[Match]]:
-    while matches := _matches(connection, search, before, size):
+def _match_batches(connection: sa.Connection, matcher: Matcher, within: range, size: int) -> Iterator[list[Match]]:
+    while matches := _matches(connection, matcher, within, size):
         yield matches
-        before, size = matches[-1].doc_id, min(size * 2, _DOC_IDS_AT_ONCE)
+        within, size = range(within.start, matches[-1].doc_id), min(size * 2, DOC_IDS_AT_ONCE)
 
 
-def _having_a_match_from(connection: sa.Connection, search: Search, thread_ids: list[str], first: int) -> set[str]:
-    """Those of the threads that have a match at doc id `first` or later, and so were on an earlier page."""
-    end = doc_ids_between(search.since, search.until).stop
+def _having_a_match(connection: sa.Connection, matcher: Matcher, thread_ids: list[str], within: range) -> set[str]:
     query = sa.select(turns.c.doc_id, turns.c.thread_id).where(is_among(turns.c.thread_id, thread_ids))
-    later = {row.doc_id: row.thread_id for row in connection.execute(query) if first <= (row.doc_id or -1) < end}
-    doc_ids, index = list(later), text_index(connection)
-    return {
-        later[match]
-        for start in range(0, len(doc_ids), _DOC_IDS_AT_ONCE)
-        for match in index.among(connection, search.terms, doc_ids[start : start + _DOC_IDS_AT_ONCE])
-    }
+    thread_of = {row.doc_id: row.thread_id for row in connection.execute(query) if (row.doc_id or -1) in within}
+    return {thread_of[doc_id] for doc_id in matcher.among(list(thread_of))}

@@ -4,13 +4,13 @@ import functools
 import hashlib
 import itertools
 import re
-from collections.abc import Iterator
-from typing import NamedTuple, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from app.protocol.codec import encode
+from app.protocol.codec import Json, encode
 from app.protocol.items import FunctionOutput, Message, ModelCall, ToolRun, text_of
-from app.store.records import Filters, StoredTurn, users_of
-from app.store.search.words import spaced_words, words_of
+from app.store.records import Filters, StoredTurn
+from app.store.search.words import as_prefix, spaced_words, words_of
 
 MAX_QUERY_WORDS = 32
 LONGEST_WORD = 64  # a longer word is found by its beginning
@@ -19,6 +19,7 @@ MAX_TERM_BYTES = 900_000  # of one turn's different words; PostgreSQL refuses a 
 _TAG_MARK = "§"  # no word contains this character, so a query cannot match a tag
 EVERY_TURN = _TAG_MARK
 _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\(["\\/bfnrt])')  # a whole run, which keeps surrogate pairs together
+_PHRASE_OR_PIECE = re.compile(r'["“”]([^"“”]*)["“”]|[^\s"“”]+')
 _CONTROLS = dict(zip("bfnrt", "\b\f\n\r\t", strict=True))
 
 
@@ -26,37 +27,63 @@ class Term(NamedTuple):
     text: str
     is_prefix: bool = False
 
-    def matches(self, word: str) -> bool:
-        return word.startswith(self.text) if self.is_prefix else word == self.text
+
+Phrase = tuple[Term, ...]
+"""Words that must follow one another. A word outside quotes is a phrase by itself."""
 
 
 class Search(NamedTuple):
-    terms: list[Term]
-    since: int | None = None
-    until: int | None = None
+    filters: Filters
+    phrases: Sequence[Phrase] = ()
 
-    @classmethod
-    def of(cls, filters: Filters, words: list[Term] | None = None) -> Self:
-        values = {"project": filters.project, "model": filters.model, "status": filters.status, "user": filters.user}
-        tags = [_tag(name, value) for name, value in values.items() if value is not None]
-        tags += [_tag("metadata", name, value) for name, value in filters.metadata.items()]
-        return cls([*(words or []), *map(Term, tags)] or [Term(EVERY_TURN)], filters.since, filters.until)
+    @property
+    def terms(self) -> list[Term]:
+        """All that the index must have of a turn, but for its metadata."""
+        values = {name: getattr(self.filters, name) for name in ("project", "model", "status")}
+        tags = [Term(_tag(name, value)) for name, value in values.items() if value is not None]
+        return [*dict.fromkeys(itertools.chain(*self.phrases)), *tags]
 
-    def passes(self, turn: StoredTurn) -> bool:
-        """Tests a turn that is not indexed yet against the filters. The search must have no words."""
-        is_in_time = (self.since or 0) <= turn.created_at and (self.until is None or turn.created_at < self.until)
-        return is_in_time and {term.text for term in self.terms} <= set(_tags_of(turn))
+    def passes(self, turn: StoredTurn, conversation_metadata: Json | None = None) -> bool:
+        """Tests a turn without the index, against every filter but the user. The search must have no words."""
+        since, until, tags = self.filters.since, self.filters.until, set(_tags_of(turn))
+        wanted = set(metadata_tags(self.filters.metadata))
+        has_metadata = wanted <= tags or wanted <= set(metadata_tags(conversation_metadata or {}))
+        is_in_time = (since or 0) <= turn.created_at and (until is None or turn.created_at < until)
+        return is_in_time and has_metadata and {term.text for term in self.terms} <= tags
+
+    @property
+    def long_phrases(self) -> list[Phrase]:
+        """The index knows no positions, so these are checked against the turn's own text."""
+        return [phrase for phrase in self.phrases if len(phrase) > 1]
 
 
-def read_query(query: str) -> list[Term]:
-    """A star at the end of a word makes it a prefix. A query has no other syntax."""
-    terms: list[Term] = []
-    for piece in query.split():
-        words = words_of(piece)
-        for position, word in enumerate(words, 1):
-            is_starred = piece.endswith("*") and position == len(words)
-            terms.append(Term(word[:LONGEST_WORD], is_starred or len(word) >= LONGEST_WORD))
-    return list(dict.fromkeys(terms))[:MAX_QUERY_WORDS]
+def read_query(query: str) -> list[Phrase]:
+    """Quotes make a phrase, and a star at the end of a word makes it a prefix. A query has no other syntax."""
+    phrases: list[Phrase] = []
+    room = MAX_QUERY_WORDS
+    for found in _PHRASE_OR_PIECE.finditer(query):
+        terms = [term for piece in (found[1] or found[0]).split() for term in _terms_in(piece)][:room]
+        phrases += [tuple(terms)] if found[1] and terms else [(term,) for term in terms]
+        room -= len(terms)
+    return list(dict.fromkeys(phrases))
+
+
+def _terms_in(piece: str) -> list[Term]:
+    terms = [Term(word[:LONGEST_WORD], len(word) >= LONGEST_WORD) for word in words_of(piece)]
+    if terms and piece.endswith("*"):
+        terms[-1] = Term(as_prefix(terms[-1].text), is_prefix=True)
+    return terms
+
+
+def has_phrases(turn: StoredTurn, phrases: Sequence[Phrase]) -> bool:
+    """Each phrase must lie within one message, call or result."""
+    texts = [f" {' '.join(words_of(text))} " for _, text in texts_of(turn)]
+    return all(any(re.search(pattern_of(phrase), text) for text in texts) for phrase in phrases)
+
+
+def pattern_of(phrase: Phrase) -> str:
+    """A regular expression for the phrase, in searched words that have one space before and after each."""
+    return "".join(" " + re.escape(term.text) + r"\S*" * term.is_prefix for term in phrase) + "(?= )"
 
 
 def terms_of(turn: StoredTurn) -> str:
@@ -102,10 +129,13 @@ def _tags_of(turn: StoredTurn) -> list[str]:
     tags = [EVERY_TURN, _common_tag("project", turn.project), _common_tag("status", turn.status)]
     tags += [_common_tag("model", call.model) for call in turn.calls]
     if options := turn.options:
-        tags.append(_common_tag("model", options.model))
-        tags += [_tag("user", user) for user in users_of(turn)]
-        tags += [_tag("metadata", name, _as_text(value)) for name, value in options.metadata.items()]
+        tags += [_common_tag("model", name) for name in (options.model, options.model.rpartition("/")[2])]
+        tags += metadata_tags(options.metadata)
     return tags
+
+
+def metadata_tags(metadata: Mapping[str, object]) -> list[str]:
+    return [_tag("metadata", name, _as_text(value)) for name, value in metadata.items()]
 
 
 def _as_text(value: object) -> str:
@@ -116,4 +146,4 @@ def _tag(*parts: str) -> str:
     return _TAG_MARK + hashlib.blake2s(ascii(parts).encode(), digest_size=10).hexdigest()
 
 
-_common_tag = functools.lru_cache(_tag)  # not for users or metadata, which erasure would leave in the cache
+_common_tag = functools.lru_cache(_tag)  # not for metadata, which erasure would leave in the cache

@@ -36,7 +36,11 @@ class Fts5Index:
         return list(connection.scalars(query.order_by(doc_id.desc()).limit(limit)))
 
     def among(self, connection: sa.Connection, terms: list[Term], doc_ids: list[int]) -> list[int]:
-        return list(connection.scalars(self._having(terms).where(self._table.c.rowid.in_(doc_ids))))
+        doc_id = self._table.c.rowid
+        chosen: sa.ColumnElement[bool] = doc_id.in_(doc_ids)
+        if any(term.is_prefix for term in terms):  # FTS5 would expand a prefix anew for each doc id that it is given
+            chosen = doc_id.between(min(doc_ids), max(doc_ids)) & is_among(doc_id + sa.literal_column("0"), doc_ids)
+        return list(connection.scalars(self._having(terms).where(chosen)))
 
     def purge_some(self, connection: sa.Connection) -> bool:
         """One step of merging all segments, which drops removed words from the pages. True while there is more."""

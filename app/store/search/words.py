@@ -12,6 +12,9 @@ _IDEOGRAPHS_AND_KANA = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]")
 _VARIATION_SELECTORS = re.compile(r"[\ufe00-\ufe0f]")
 # Malayalam's chillus and Bengali's khanda ta are also typed as a consonant, a virama and a joiner.
 _SPELLED_OUT = {"ൺ": "ണ്", "ൻ": "ന്", "ർ": "ര്", "ൽ": "ല്", "ൾ": "ള്", "ൿ": "ക്", "ৎ": "ত্"}
+# People type the anusvara for the candrabindu (कहां, कहाँ), and Gurmukhi's bindi for its tippi.
+_NASALS = {"\u0901": "\u0902", "\u0a81": "\u0a82", "\u0a70": "\u0a02"}
+_NUKTA, _VIRAMA = 7, 9  # Unicode's combining classes, which all Indian scripts share
 
 
 class _Translation(dict[int, str]):
@@ -34,7 +37,10 @@ def _as_searched(character: str) -> str:
         return " "
     if _IDEOGRAPHS_AND_KANA.match(character):  # written without spaces
         return f" {character} "
-    return _SPELLED_OUT.get(character) or character.casefold()
+    letters = unicodedata.normalize("NFD", character)
+    if unicodedata.combining(letters[-1]) == _NUKTA:  # often left out: जरूरत for ज़रूरत
+        return letters[:-1]
+    return _SPELLED_OUT.get(character) or _NASALS.get(character) or character.casefold()
 
 
 _SEARCHED = _Translation(_as_searched)
@@ -48,6 +54,11 @@ def spaced_words(text: str) -> str:
 
 def words_of(text: str) -> list[str]:
     return spaced_words(text).split()
+
+
+def as_prefix(word: str) -> str:
+    """Drops a final virama, which an ending replaces with its vowel: அவர் goes on as அவருக்கு."""
+    return word[:-1] if len(word) > 1 and unicodedata.combining(word[-1]) == _VIRAMA else word
 
 
 def word_spans(text: str) -> Iterator[tuple[int, int]]:

@@ -60,8 +60,18 @@ def report(connection: sa.Connection, filters: Filters) -> list[UsageRow]:
     totals = sa.select(*daily_usage.c[_KEY + _SUMS]).where(*_conditions(daily_usage, daily_usage.c.day, filters))
     rest = sa.select(*_CALL_AS_TOTALS).where(is_not_in_totals, *_conditions(calls, calls.c.started_at, filters))
     return [
-        UsageRow(date(1970, 1, 1) + timedelta(seconds=day), project, model, count, Usage(*tokens), cost, unpriced)
-        for (day, project, model), (count, *tokens, cost, unpriced, _estimated, _stand_ins) in sorted(
+        UsageRow(
+            date(1970, 1, 1) + timedelta(seconds=day),
+            project,
+            model,
+            count,
+            Usage(*tokens),
+            cost,
+            unpriced,
+            estimated,
+            stand_ins,
+        )
+        for (day, project, model), (count, *tokens, cost, unpriced, estimated, stand_ins) in sorted(
             _summed(connection.execute(totals.union_all(rest))).items()
         )
     ]
