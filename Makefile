@@ -35,7 +35,7 @@ test-clients: .venv/.dev $(CLIENTS:%=.venv-clients/%/.ready)  ## Run more client
 test-faults: .venv/.dev  ## Break things under load, and check that nothing is lost; see docs/operations.md
 	$(BIN)/pytest --capture=no tests/faults/long.py $(ARGS)
 
-test-packaging: .venv/.dev  ## Install it every way, on each of PYTHONS="python3.11 python3.13"; needs uv
+test-packaging: .venv/.dev  ## Install it every way, on each interpreter in PYTHONS; needs uv
 	$(BIN)/pytest tests/packaging/installs.py tests/packaging/image.py $(ARGS)
 
 test-schema: .venv/.dev .venv-schemathesis/.ready  ## Send the gateway requests generated from its OpenAPI document

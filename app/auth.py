@@ -16,13 +16,13 @@ TRUSTED_SECONDS = 3  # how long a revoked key may still make calls on a worker
 
 _ROLES: dict[Permission, tuple[Role, ...]] = {
     "call": ("api", "admin", "sarvam"),
-    "audit": ("audit", "admin", "sarvam"),
-    "metrics": ("admin", "sarvam"),
+    "audit": ("viewer", "audit", "admin", "sarvam"),
+    "metrics": ("metrics", "admin", "sarvam"),
 }
 _REFUSALS: dict[Permission, str] = {
-    "call": "An audit key cannot make calls. Use a key with the role `api`.",
-    "audit": "This key can only make calls. Use one with the role `audit` or `admin`.",
-    "metrics": "This needs an admin key, or the Sarvam key.",
+    "call": "A key with the role `{role}` cannot make calls. Use one with the role `api`.",
+    "audit": "A key with the role `{role}` cannot audit. Use one with the role `viewer`, `audit` or `admin`.",
+    "metrics": "A key with the role `{role}` cannot read metrics. Use one with the role `metrics` or `admin`.",
 }
 _KEY_HEADERS = ("x-fireworks-api-key", "x-api-key")
 _SARVAM_KEY_HOLDER = Caller(project="default", key_id="sarvam", role="sarvam")
@@ -43,16 +43,16 @@ class Authenticator:
         for key in keys:
             if caller := await self._caller_of(key, permission):
                 break
-        return _permitted(caller, permission)
+        return self._permitted(caller, permission)
 
     async def by_key(self, key: str, permission: Permission) -> Caller:
-        return _permitted(await self._caller_of(key, permission), permission)
+        return self._permitted(await self._caller_of(key, permission), permission)
 
     async def by_key_id(self, key_id: str, permission: Permission) -> Caller:
         """For a session that was opened with that key. Raises Unauthorized once the key is revoked."""
         if key_id == _SARVAM_KEY_HOLDER.key_id:
             return _SARVAM_KEY_HOLDER
-        return _permitted(await self._keys.caller_with_id(key_id), permission)
+        return self._permitted(await self._keys.caller_with_id(key_id), permission)
 
     async def _caller_of(self, key: str, permission: Permission) -> Caller | None:
         digest = digest_of(key)
@@ -63,13 +63,14 @@ class Authenticator:
             self._recent[digest] = caller
         return caller
 
-
-def _permitted(caller: Caller | None, permission: Permission) -> Caller:
-    if caller is None:
-        raise _unauthorized("The API key you provided is invalid.")
-    if caller.role not in _ROLES[permission]:
-        raise Forbidden(_REFUSALS[permission])
-    return caller
+    def _permitted(self, caller: Caller | None, permission: Permission) -> Caller:
+        if caller is None:
+            raise _unauthorized("The API key you provided is invalid.")
+        if caller.role not in _ROLES[permission]:
+            raise Forbidden(_REFUSALS[permission].format(role=caller.role))
+        if permission != "call":  # a call is noted when it ends, with what it met
+            self._keys.activity.note(caller, "audit")
+        return caller
 
 
 def _unauthorized(message: str) -> Unauthorized:

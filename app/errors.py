@@ -61,7 +61,7 @@ class ApiError(Exception):
             return "rate_limit_error"
         return "server_error" if self.status >= 500 else "invalid_request_error"
 
-    def with_headers(self, headers: Mapping[str, str]) -> "ApiError":
+    def with_headers(self, headers: Mapping[str, str]) -> ApiError:
         """A copy: the calls of one failed commit share their error."""
         return ApiError(
             self.message,

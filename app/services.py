@@ -1,11 +1,10 @@
 """Composes the gateway, for the server and for the commands. Workers share nothing but the database."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING
+
+lazy import httpx
 
 from app.audit.service import Audit
 from app.auth import Authenticator
@@ -14,17 +13,16 @@ from app.protocol.sealing import Seal
 from app.settings import Settings
 from app.store.store import Store, open_store
 from app.upstream.catalog import Catalog
-
-if TYPE_CHECKING:
-    import httpx
-
-    from app.chat.service import Chat
-    from app.messages.service import Messages
-    from app.responses.conversations import Conversations
-    from app.responses.rebuild import Rebuilder
-    from app.responses.service import Responses
-    from app.tools.tool_services import ToolServices
-    from app.upstream.client import Upstream
+lazy from app.chat.service import Chat
+lazy from app.messages.service import Messages
+lazy from app.responses.conversations import Conversations
+lazy from app.responses.generation import Backend
+lazy from app.responses.rebuild import Rebuilder
+lazy from app.responses.service import Responses
+lazy from app.tools.tool_services import ToolServices
+lazy from app.upstream import tracing
+lazy from app.upstream.client import Upstream
+lazy from app.upstream.limits import Limits
 
 
 @asynccontextmanager
@@ -36,11 +34,10 @@ async def open_services(
         store = await resources.enter_async_context(open_store(settings.database_url))
         services = Services(settings, store, transport, resources)
         if serving:
-            from app.upstream import tracing
-
             resources.enter_context(tracing.exporting())
             _ = services.authenticator, services.chat  # built now, so that no call waits for an import
             await resources.enter_async_context(store.maintained(services.days_kept))
+            await resources.enter_async_context(store.keys.activity.flushing())
             await resources.enter_async_context(services.responses.jobs.running(settings.drain_seconds))
         yield services
 
@@ -75,9 +72,6 @@ class Services:
 
     @cached_property
     def upstream(self) -> Upstream:
-        from app.upstream.client import Upstream
-        from app.upstream.limits import Limits
-
         upstream = Upstream(self.settings, self.catalog, self._transport)
         upstream.limits = Limits(lambda: self.config, self.store.quotas)
         self._resources.push_async_callback(upstream.aclose)
@@ -85,29 +79,20 @@ class Services:
 
     @cached_property
     def tools(self) -> ToolServices:
-        from app.tools.tool_services import ToolServices
-
         tools = ToolServices(self.settings, self.config)
         self._resources.push_async_callback(tools.aclose)
         return tools
 
     @cached_property
     def chat(self) -> Chat:
-        from app.chat.service import Chat
-
-        return Chat(self.catalog, self.upstream, self.store, self.tools, self.config)
+        return Chat(self.upstream, self.store, self.tools)
 
     @cached_property
     def messages(self) -> Messages:
-        from app.messages.service import Messages
-
         return Messages(self.chat, self.tools)
 
     @cached_property
     def responses(self) -> Responses:
-        from app.responses.generation import Backend
-        from app.responses.service import Responses
-
         return Responses(Backend(self.catalog, self.upstream, self.store, self.tools, self.settings))
 
     @property
@@ -116,6 +101,4 @@ class Services:
 
     @cached_property
     def _rebuilder(self) -> Rebuilder:
-        from app.responses.rebuild import Rebuilder
-
         return Rebuilder(self.catalog, self.tools)

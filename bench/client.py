@@ -79,7 +79,7 @@ class Reply:
     arrivals: list[tuple[float, int]] = field(default_factory=list)
     """When each delta of a stream came, and its length."""
 
-    def checked(self, conversation: str) -> "Reply":
+    def checked(self, conversation: str) -> Reply:
         require(self.complete, "the reply did not complete")
         expected = "".join(answer(conversation.encode()))
         require(self.text == expected, "the text is wrong: part of the history or of the answer was lost")

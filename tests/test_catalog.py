@@ -172,7 +172,8 @@ def test_a_failure_is_forgotten_sooner_than_a_refusal():
     outages.note(gone, "refused")
     outages.note(failing, "failing")
     seen = []
-    for now in (29, 31, 301):  # noqa: B007
+    for seconds in (29, 31, 301):
+        now = seconds
         seen.append((outages.health(gone), outages.health(failing)))
 
     assert seen == [("refused", "failing"), ("refused", "well"), ("well", "well")]

@@ -12,7 +12,7 @@ LAYERS = [
     {"api", "console", "doctor"},
     {"services"},
     {"messages", "completions"},
-    {"responses", "chat", "audit", "retrieval"},
+    {"responses", "chat", "audit", "retrieval", "report"},
     {"tools", "auth"},
     {"fitting", "journal"},
     {"upstream", "store", "encoders"},

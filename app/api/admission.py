@@ -14,7 +14,7 @@ class Admission:
         self._interval = 60 / requests_per_minute if requests_per_minute else None
         self._paid_until: dict[str, float] = {}
 
-    def of(self, key_id: str) -> "Admission":
+    def of(self, key_id: str) -> Admission:
         if self._interval:
             # Each request books its interval, and a key may book up to a minute ahead: a token bucket, in one number.
             now = time.monotonic()

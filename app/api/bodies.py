@@ -7,9 +7,9 @@ import io
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from compression import zstd
 from dataclasses import dataclass
 
-import zstandard
 from fastapi import Request
 
 from app.errors import InvalidRequest, TooLarge
@@ -33,7 +33,7 @@ class BodyBudget:
         self.freed: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
     @contextlib.contextmanager
-    def share(self, project: str) -> Iterator["BodyShare"]:
+    def share(self, project: str) -> Iterator[BodyShare]:
         share = BodyShare(self, project)
         try:
             yield share
@@ -117,12 +117,9 @@ async def _receive(request: Request, share: BodyShare, most_bytes: int) -> bytes
 def _expand(data: bytes, encoding: str, limit: int) -> bytes | None:
     """None if it is too large. An error's traceback would keep the bytes in memory."""
     try:
-        if encoding == "gzip":
-            expanded = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
-        else:
-            reader = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
+        with (gzip.open if encoding == "gzip" else zstd.open)(io.BytesIO(data)) as reader:
             expanded = reader.read(limit + 1)
-    except (OSError, EOFError, zlib.error, zstandard.ZstdError):
+    except OSError, EOFError, zlib.error, zstd.ZstdError:
         raise InvalidRequest(f"The request body is not valid {encoding} data.") from None
     return expanded if len(expanded) <= limit else None
 

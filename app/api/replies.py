@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
@@ -14,8 +13,6 @@ from app.encoders.stream import Write
 from app.errors import HUNG_UP, ApiError, as_api_error
 from app.protocol.codec import Json, encode
 from app.protocol.sse import data_frame, escape_separators
-
-T = TypeVar("T")
 
 STALLED_READER_SECONDS = 60
 FAREWELL_SECONDS = 3
@@ -48,7 +45,7 @@ def _error_body(error: ApiError) -> Json:
     return {"error": error.wire(), "detail": error.detail, "request_id": logs.request_id.get()}
 
 
-async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
+async def while_connected[T](receive: Receive, work: Awaitable[T]) -> T:
     """Awaits `work`, and cancels it if the client hangs up. The server itself would let it run on for nobody."""
     handler = asyncio.current_task()
     assert handler

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import TypeVar, get_args
+from typing import get_args
 
 from msgspec import structs
 
@@ -14,7 +14,6 @@ from app.store.records import PROJECT_NAME, STORED_ID, Action, Filters, LogFilte
 STATUSES = ("completed", "incomplete", "failed", "cancelled")
 ACTIONS: tuple[Action, ...] = get_args(Action)
 
-AnyFilters = TypeVar("AnyFilters", Filters, LogFilters)
 
 _NUMBER = r"([0-9]{1,18})"
 
@@ -30,7 +29,7 @@ def project_for(auditor: Caller, project: str | None = None) -> str | None:
     return auditor.project
 
 
-def scoped(auditor: Caller, filters: AnyFilters) -> AnyFilters:
+def scoped[AnyFilters: (Filters, LogFilters)](auditor: Caller, filters: AnyFilters) -> AnyFilters:
     refuse_empty(structs.asdict(filters))
     if isinstance(filters, LogFilters):
         if not set(filters.actions) <= set(ACTIONS):

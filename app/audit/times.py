@@ -16,5 +16,5 @@ def read_time(text: str | None, name: str, *, is_end: bool = False) -> int | Non
         if is_end and len(text) <= _LENGTH_OF_A_DATE:
             moment += timedelta(days=1)
         return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise invalid(name, "expected a date such as 2026-12-31, or a time such as 2026-12-31T18:30+05:30") from None

@@ -2,30 +2,30 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING
 
 from app.chat.plan import Plan
 from app.errors import ApiError, UpstreamError
-from app.fitting.think_tags import choice_reader
+from app.fitting.think_tags import TaggingReader, choice_reader
 from app.protocol.chat import ChoiceDelta
 from app.protocol.codec import Json
 from app.protocol.usage import Usage
 from app.upstream.answer import Answer
 from app.upstream.call import Call
+from app.upstream.choices import ChoiceReader
 from app.upstream.faults import NO_RETRY, broke_off
 from app.upstream.meter import Meter
 from app.upstream.replies import CHAT_REPLY, ChatChoice, ChatMessage
-
-if TYPE_CHECKING:
-    from app.chat.grammar import Grammar
+from app.upstream.routing import Routing
+lazy from app.chat.grammar import Grammar
 
 GRAMMAR_ATTEMPTS = 3
 _CORRECTION = "That reply does not match the required grammar. Reply again, with nothing but text that matches it."
 
 
 class ChoiceCalls:
-    def __init__(self, plan: Plan, meter: Meter, index: int) -> None:
-        self._plan, self._meter, self._index = plan, meter, index
+    def __init__(self, routing: Routing[Plan], meter: Meter, index: int) -> None:
+        self._routing, self._meter, self._index = routing, meter, index
+        self._plan = routing.fitted
         self._follow_up: list[Json] = []
         self._first_answered: Call | None = None
 
@@ -36,25 +36,26 @@ class ChoiceCalls:
 
     async def run(self, pass_on: Callable[[Sequence[ChoiceDelta]], Awaitable[None]]) -> str:
         """Gives the finish reason."""
-        plan, reader = self._plan, choice_reader(self._index, self._plan.model, self._plan.withhold_reasoning)
 
-        async def relay(answer: Answer) -> None:
-            plan.budget.report()
+        async def relay(answer: Answer) -> ChoiceReader | TaggingReader:
+            self._plan.budget.report()
+            reader = self._new_reader()
             async for batch in answer.events(CHAT_REPLY):
                 await pass_on(
                     [delta for chunk in batch for choice in chunk.choices or () for delta in reader.read(choice)]
                 )
+            return reader
 
         try:
-            if "stream" in plan.body:
-                await self._meter.call(self, relay)
+            if "stream" in self._plan.body:
+                reader = await self._meter.call(self, relay)
             else:
-                await pass_on(
-                    reader.read_whole(await (self._conforming(plan.grammar) if plan.grammar else self._whole()))
-                )
+                choice = await (self._conforming(grammar) if (grammar := self._plan.grammar) else self._whole())
+                reader = self._new_reader()
+                await pass_on(reader.read_whole(choice))
         except ApiError as error:
             if error.param:
-                error.param = plan.sent_as.get(re.split(r"[.\[]", error.param)[0], error.param)
+                error.param = self._plan.sent_as.get(re.split(r"[.\[]", error.param)[0], error.param)
             raise
         if reader.finish_reason is None:
             raise broke_off()
@@ -62,19 +63,25 @@ class ChoiceCalls:
         return reader.finish_reason
 
     def next_call(self) -> Call:
-        plan = self._plan
+        plan = self._plan = self._routing.fitted
         body: Json = plan.body | {"model": plan.model.upstream_id, "max_tokens": plan.budget.cap}
         if self._follow_up:
             body["messages"] = body["messages"] + self._follow_up
         if self._index and "seed" in body:  # or a model that obeyed the seed would give n equal choices
             body["seed"] ^= self._index
         call = Call("chat", plan.model, plan.request.model, body)
+        call.stand_in = self._routing.is_stand_in
         if not self._follow_up:
             self._first_answered = call
         return call
 
     def refit(self, refused: Call, error: ApiError) -> bool:
-        return self._plan.budget.lower(refused.body["max_tokens"], error)
+        if self._plan.budget.lower(refused.body["max_tokens"], error):
+            return True
+        return not self._meter.has_answer and self._routing.switch(refused.model, error)
+
+    def _new_reader(self) -> ChoiceReader | TaggingReader:
+        return choice_reader(self._index, self._plan.model, self._plan.withhold_reasoning)
 
     async def _whole(self) -> ChatChoice:
         reply = await self._meter.call(self, lambda answer: answer.whole(CHAT_REPLY))
@@ -83,7 +90,7 @@ class ChoiceCalls:
             raise broke_off()
         return reply.choices[0]
 
-    async def _conforming(self, grammar: "Grammar") -> ChatChoice:
+    async def _conforming(self, grammar: Grammar) -> ChatChoice:
         for _ in range(GRAMMAR_ATTEMPTS):
             choice = await self._whole()
             message = choice.message = choice.message or ChatMessage()

@@ -22,6 +22,7 @@ from app.store.store import Store
 from app.upstream.call import SAMPLING
 from app.upstream.estimates import estimate_prompt
 from app.upstream.meter import Meter
+from app.upstream.routing import Routing
 
 CHOICES_AT_ONCE = 8
 
@@ -31,11 +32,12 @@ _SHOWN_OPTIONS = SAMPLING | {"max_tokens"}
 class Completion:
     """Given `recorded`, the client's messages, it is stored as one turn. The reply does not wait for that."""
 
-    def __init__(self, plan: Plan, meter: Meter, store: Store, recorded: list[Item] | None) -> None:
-        self.plan, self.meter, request = plan, meter, plan.request
+    def __init__(self, routing: Routing[Plan], meter: Meter, store: Store, recorded: list[Item] | None) -> None:
+        self._routing, self.meter, request = routing, meter, routing.fitted.request
         self.choices = [Choice() for _ in range(request.n)]
         options = Options(request.model, store=recorded is not None, stream=request.stream, user=request.user)
         self.response = response = Response(new_id("chatcmpl-"), int(time.time()), options)
+        routing.report_to(response.outcome)
         self.prefill = ""
         """The start of the answer, which the client wrote and so must not get again."""
         self._ids = ItemIds(response.id)
@@ -56,6 +58,10 @@ class Completion:
         return self._totals()
 
     @property
+    def plan(self) -> Plan:
+        return self._routing.fitted
+
+    @property
     def model_shown(self) -> str:
         return self.response.model
 
@@ -67,7 +73,7 @@ class Completion:
         return {name: value for name, value in self.meter.calls[-1].body.items() if name in _SHOWN_OPTIONS}
 
     async def _run_choice(self, index: int, send: SendChat | None) -> None:
-        choice, calls = self.choices[index], ChoiceCalls(self.plan, self.meter, index)
+        choice, calls = self.choices[index], ChoiceCalls(self._routing, self.meter, index)
         is_kept = send is None or self.response.options.store
         remover = PrefillRemover(self.prefill) if self.prefill else None
 

@@ -71,7 +71,7 @@ class Grammar:
             found = await self.subprocesses.run(
                 self.project, function, *arguments, gives=list[str], cpu_seconds=CPU_SECONDS
             )
-        except (OverLimit, WorkRefused):
+        except OverLimit, WorkRefused:
             problem = "the answer could not be checked against it; write long repetition with `*` or `+`"
             raise invalid(self.param, problem) from None
         return found[0] if found else None

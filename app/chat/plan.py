@@ -1,7 +1,6 @@
 """Stage two: makes each Fireworks field work on Sarvam. Only the fields named here are ever sent."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from app.chat.budget import OutputBudget
 from app.chat.request import ChatRequest, ResponseFormat
@@ -20,9 +19,7 @@ from app.protocol.request import read_text_format
 from app.protocol.tool_choice import read_tool_choice
 from app.protocol.tools import read_functions
 from app.upstream.catalog import Model
-
-if TYPE_CHECKING:
-    from app.chat.grammar import Grammar
+lazy from app.chat.grammar import Grammar
 
 MAX_FAN_OUT_CHARACTERS = 32_000_000  # each choice is a call of its own, with the whole prompt
 
@@ -35,7 +32,7 @@ class Plan:
     """All but `max_tokens`, which the budget holds."""
     budget: OutputBudget
     withhold_reasoning: bool
-    grammar: "Grammar | None"
+    grammar: Grammar | None
     sent_as: dict[str, str]
     """The client's name for each field of the body that it sent under another."""
 
@@ -45,7 +42,7 @@ def make_plan(
     origins: dict[str, str],
     items: list[Item],
     model: Model,
-    grammar: "Grammar | None",
+    grammar: Grammar | None,
     adjustments: Adjustments,
 ) -> Plan:
     sent_as = origins | request.synonyms()
@@ -140,7 +137,7 @@ def _thinking(
     return thinking
 
 
-def _response_format(sent: ResponseFormat | None, grammar: "Grammar | None", adjustments: Adjustments) -> Json | None:
+def _response_format(sent: ResponseFormat | None, grammar: Grammar | None, adjustments: Adjustments) -> Json | None:
     if sent is None:
         return None
     if sent.schema is not None and (grammar or sent.json_schema is not None):

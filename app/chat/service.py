@@ -2,33 +2,29 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from app.chat import nim
 from app.chat.completion import Completion
 from app.chat.messages import read_messages
 from app.chat.plan import Plan, make_plan
-from app.chat.request import read_request
-from app.config import Config
+from app.chat.request import read_request, report_store
 from app.fitting.dialect import in_dialect
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json
+from app.protocol.offload import offloaded
 from app.protocol.usage import Caller
 from app.store.store import Store
 from app.tools.tool_services import ToolServices
-from app.upstream.catalog import Catalog, Model
+from app.upstream.catalog import Model
 from app.upstream.client import Upstream
 from app.upstream.meter import Meter
 from app.upstream.routing import Routing
-
-if TYPE_CHECKING:
-    from app.chat.grammar import Grammar
+lazy from app.chat.grammar import Grammar, read_grammar
 
 
 class Chat:
-    def __init__(self, catalog: Catalog, upstream: Upstream, store: Store, tools: ToolServices, config: Config) -> None:
-        self._catalog, self._upstream, self._store, self._tools = catalog, upstream, store, tools
-        self._config = config
+    def __init__(self, upstream: Upstream, store: Store, tools: ToolServices) -> None:
+        self._upstream, self._store, self._tools = upstream, store, tools
 
     async def prepare(
         self,
@@ -41,10 +37,12 @@ class Chat:
         """`sent_as` has the client's names for fields, if `body` was translated from another API's request."""
         fields, origins = nim.translate(body, adjustments)
         origins |= sent_as or {}
-        request = read_request(fields, adjustments)
+        request = await offloaded(read_request, fields, adjustments)
+        is_recorded = self._upstream.catalog.config.project(caller.project).record_chat
+        report_store(request, is_recorded, adjustments)
         resolution = self._upstream.resolve(request.model, caller.project)
-        items = read_messages(request.messages, resolution.first, adjustments)
-        await self._tools.inline_images(items, "messages")
+        items = await offloaded(read_messages, request.messages, resolution.first, adjustments)
+        await self._tools.inline_media(items, "messages", caller.project, resolution.first, adjustments)
         grammar = None
         if request.response_format and request.response_format.type == "grammar":
             param = origins.get("response_format", "response_format.grammar")
@@ -55,16 +53,12 @@ class Chat:
                 read_messages(request.messages, model, Adjustments())
             return make_plan(request, origins, in_dialect(items, model, "chat"), model, grammar, adjustments)
 
-        routing = Routing(resolution, self._upstream.outages, adjustments, fit)
-        if is_recorded := self._config.project(caller.project).record_chat:
+        routing = await offloaded(Routing, resolution, self._upstream.outages, adjustments, fit)
+        if is_recorded:
             await self._store.require_writable()  # or the model would be paid for an answer that is then lost
         meter = Meter(self._upstream, caller, adjustments, session or request.prompt_cache_key or request.user)
-        completion = Completion(routing.fitted, meter, self._store, items if is_recorded else None)
-        routing.report_to(completion.response.outcome)
-        return completion
+        return Completion(routing, meter, self._store, items if is_recorded else None)
 
 
-def _read_grammar(source: str | None, param: str) -> "Grammar":
-    from app.chat.grammar import read_grammar  # large, and most gateways never see a grammar
-
+def _read_grammar(source: str | None, param: str) -> Grammar:
     return read_grammar(source, param)

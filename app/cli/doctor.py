@@ -2,11 +2,17 @@
 
 import sys
 from typing import Annotated
+lazy import asyncio
 
 import typer
 
 from app.cli.support import migrate_database, note
 from app.errors import SetupError
+lazy from app.doctor.examiner import Examiner
+lazy from app.doctor.plan import estimate, make_plan
+lazy from app.doctor.report import Report
+lazy from app.settings import Settings
+lazy from app.upstream.catalog import Catalog
 
 
 def doctor(
@@ -16,14 +22,6 @@ def doctor(
     per_minute: Annotated[int, typer.Option(min=1, help="Calls a minute; Sarvam's lowest plan allows 50.")] = 40,
 ) -> None:
     """Check the set-up, and the catalog against your Sarvam account. It asks before it makes small paid calls."""
-    import asyncio
-
-    from app.doctor.examiner import Examiner
-    from app.doctor.plan import estimate, make_plan
-    from app.doctor.report import Report
-    from app.settings import Settings
-    from app.upstream.catalog import Catalog
-
     settings = Settings.load()
     config = settings.read_config()
     catalog = Catalog(config)

@@ -1,19 +1,15 @@
 """`smriti erase` and `smriti compact`."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from app.audit.printable import escape_controls, iso_time
 from app.cli.support import note, operator, progress_bar, purge_erased_text, with_services
 from app.errors import SetupError
-
-if TYPE_CHECKING:
-    from app.audit.results import Erasure, Portion
-    from app.services import Services
+lazy from app.audit.results import Erasure, Portion, Selection
+lazy from app.services import Services
 
 
 def erase(
@@ -27,8 +23,6 @@ def erase(
     yes: Annotated[bool, typer.Option("--yes", help="Erase without asking.")] = False,
 ) -> None:
     """Erase stored content for good. Token counts and costs stay."""
-    from app.audit.results import Selection
-
     is_whole = (response, thread, user) == (None, None, None)
     if is_whole and project is None:
         raise SetupError("Give --response, --thread or --user, or only --project to erase all of it.")

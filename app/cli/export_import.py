@@ -1,7 +1,5 @@
 """`smriti export` and `smriti import`."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil
@@ -9,7 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Literal
+from typing import IO, Annotated, Literal
 
 import typer
 
@@ -17,9 +15,8 @@ from app.audit.printable import escape_controls_in_json
 from app.cli.filter_options import Metadata, Model, Project, Since, Status, Until, User, filters_of
 from app.cli.support import catch_up_index, note, operator, progress_bar, purge_erased_text, with_services
 from app.errors import SetupError
-
-if TYPE_CHECKING:
-    from app.services import Services
+lazy from app.audit import erasure_file, importing
+lazy from app.services import Services
 
 
 def export(
@@ -60,24 +57,18 @@ def import_(
     file: Annotated[typer.FileBinaryRead, typer.Argument(help="A JSONL export, or - for standard input.")],
 ) -> None:
     """Add what a JSONL export holds, under the same ids. What it has as erased is erased here too."""
-    from app.audit import erasure_file
-
     with _rereadable(file) as source:
         load = _import_erasures if erasure_file.is_erasure_file(source) else _import_threads
         with_services(lambda services: load(services, source))
 
 
 async def _export_erasures(services: Services, project: str | None, output: Path | None) -> None:
-    from app.audit import erasure_file
-
     with _destination(output) as file:
         async for piece in erasure_file.export(services.store, project):
             file.write(piece)
 
 
 async def _import_erasures(services: Services, source: IO[bytes]) -> None:
-    from app.audit import erasure_file
-
     with progress_bar("Erasing"):
         counts = await erasure_file.load(services.store, source, operator().key_id)
     await purge_erased_text(services)
@@ -85,8 +76,6 @@ async def _import_erasures(services: Services, source: IO[bytes]) -> None:
 
 
 async def _import_threads(services: Services, source: IO[bytes]) -> None:
-    from app.audit import importing
-
     size = source.seek(0, os.SEEK_END)
     with progress_bar("Bytes checked", size) as advance:
         importing.check(source, advance)

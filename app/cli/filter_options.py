@@ -1,15 +1,12 @@
 """The filter options that the audit commands share."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from app.errors import SetupError
-
-if TYPE_CHECKING:
-    from app.store.records import Filters
+lazy from app.audit.times import read_time
+lazy from app.store.records import Filters
 
 Project = Annotated[str | None, typer.Option(help="One project; by default, all.")]
 Model = Annotated[str | None, typer.Option(help="A model's id.")]
@@ -29,9 +26,6 @@ def filters_of(
     user: str | None = None,
     metadata: list[str] | None = None,
 ) -> Filters:
-    from app.audit.times import read_time
-    from app.store.records import Filters
-
     if not all("=" in pair for pair in metadata or ()):
         raise SetupError("--metadata takes NAME=VALUE.")
     return Filters(

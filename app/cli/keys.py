@@ -7,8 +7,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.cli.support import note, operator, print_table, with_services
+from app.cli.support import local_time, note, operator, print_table, with_services
 from app.errors import SetupError
+lazy from app.audit.times import read_time
+lazy from app.settings import Settings
+lazy from app.store.keys import KeyEntry, new_key
 
 commands = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
 
@@ -16,18 +19,20 @@ commands = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help
 @commands.command()
 def create(
     project: Annotated[str, typer.Option(help="Keys of one project share its stored responses.")],
-    role: Annotated[Literal["api", "audit", "admin"], typer.Option(help="An audit key cannot make calls.")] = "api",
+    role: Annotated[
+        Literal["api", "viewer", "audit", "metrics", "admin"], typer.Option(help="Only api and admin make calls.")
+    ] = "api",
+    label: Annotated[str, typer.Option(help="A name to know it by, such as the app's.")] = "",
+    expires: Annotated[str | None, typer.Option(metavar="DATE", help="The last day on which it works.")] = None,
     adopt: Annotated[bool, typer.Option("--adopt", help="Read an existing key from standard input.")] = False,
 ) -> None:
     """Make a key and print it. It is stored hashed, so it cannot be shown again."""
-    from app.settings import Settings
-    from app.store.keys import new_key
-
     key = _read_key() if adopt else new_key()
     sarvam_key = Settings.load().sarvam_api_key
     if sarvam_key and key == sarvam_key.get_secret_value():
         raise SetupError("That is the Sarvam key, which already opens the project `default`.")
-    key_id = with_services(lambda services: services.store.keys.add(key, project, role, operator().key_id))
+    details = operator().key_id, label.strip(), read_time(expires, "--expires", is_end=True)
+    key_id = with_services(lambda services: services.store.keys.add(key, project, role, *details))
     note(f"{'Adopted' if adopt else 'Created'} {key_id} for the project {project}, with the role {role}.")
     if not adopt:
         typer.echo(key)
@@ -35,16 +40,16 @@ def create(
 
 @commands.command("list")
 def list_keys() -> None:
-    """Show every key's id, project, role and last characters."""
+    """Show every key's id, project, role, label and last use."""
     entries = with_services(lambda services: services.store.keys.entries())
     if not entries:
         note("There are no keys yet. Make one with `smriti keys create --project NAME`.")
         return
-    rows: list[tuple[str, ...]] = []
-    for entry in entries:
-        state = f"revoked {_day(entry.revoked_at)}" if entry.revoked_at else "active"
-        rows.append((entry.id, entry.project, entry.role, entry.hint, _day(entry.created_at), state))
-    print_table(("ID", "PROJECT", "ROLE", "ENDS IN", "CREATED", "STATE"), rows, text_columns=6)
+    rows: list[tuple[str, ...]] = [
+        (key.id, key.project, key.role, key.label, key.hint, _day(key.created_at), _day(key.last_used_at), _state(key))
+        for key in entries
+    ]
+    print_table(("ID", "PROJECT", "ROLE", "LABEL", "ENDS IN", "CREATED", "LAST USED", "STATE"), rows, text_columns=8)
 
 
 @commands.command()
@@ -63,5 +68,11 @@ def _read_key() -> str:
     return key
 
 
-def _day(timestamp: int) -> str:
-    return datetime.fromtimestamp(timestamp).date().isoformat()
+def _state(key: KeyEntry) -> str:
+    if key.state == "active":
+        return f"active until {local_time(key.expires_at)}" if key.expires_at else "active"
+    return f"{key.state} {_day(key.revoked_at or key.expires_at)}"
+
+
+def _day(timestamp: int | None) -> str:
+    return datetime.fromtimestamp(timestamp).date().isoformat() if timestamp else "never"

@@ -1,16 +1,13 @@
 """`smriti models`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from app.audit.printable import escape_controls
 from app.cli.support import note, print_table
-
-if TYPE_CHECKING:
-    from app.upstream.catalog import Catalog, Model, Resolution
+lazy from app.settings import Settings
+lazy from app.upstream.catalog import Catalog, Model, Resolution
 
 
 def models(
@@ -18,9 +15,6 @@ def models(
     project: Annotated[str | None, typer.Option(metavar="NAME", help="Apply this project's settings too.")] = None,
 ) -> None:
     """List the models, aliases and stand-ins, or say which model answers for ID, why, and at what price."""
-    from app.settings import Settings
-    from app.upstream.catalog import Catalog
-
     settings = Settings.load()
     catalog = Catalog(settings.read_config())
     for warning in catalog.warnings:

@@ -1,21 +1,20 @@
 """`smriti search`, `show`, `usage` and `log`."""
 
-from __future__ import annotations
-
 import textwrap
 from collections import defaultdict
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
+lazy import msgspec
 
 from app.audit.printable import escape_controls, escape_controls_in_json, iso_time
 from app.cli.filter_options import Metadata, Model, Project, Since, Status, Until, User, filters_of
 from app.cli.support import catch_up_index, note, operator, print_table, with_services
-
-if TYPE_CHECKING:
-    from app.audit.results import Hit
-    from app.services import Services
-    from app.store.records import Access, Page, StoredCall, StoredTurn, UsageRow
+lazy from app.audit.plain_text import model_of, passages_of_turn
+lazy from app.audit.results import Hit
+lazy from app.protocol.usage import Usage
+lazy from app.services import Services
+lazy from app.store.records import Access, LogFilters, Page, StoredCall, StoredTurn, UsageRow
 
 Limit = Annotated[int, typer.Option(min=1, max=1000, help="How many to show.")]
 
@@ -105,8 +104,6 @@ def log(
     limit: Limit = 50,
 ) -> None:
     """Show who read, searched, exported or erased what. Changes of keys are there too. The newest come first."""
-    from app.store.records import LogFilters
-
     times = filters_of(project, None, since, until)
     filters = LogFilters(
         project=project, user=user, actions=tuple(action or ()), actor=key, since=times.since, until=times.until
@@ -129,8 +126,6 @@ def _log_line(entry: Access) -> tuple[str, ...]:
 
 
 def _show_request(turn_id: str, number: int) -> None:
-    import msgspec
-
     sent = with_services(lambda services: services.audit.sent_request(operator(), turn_id, number))
     if sent.body is not None:
         typer.echo(escape_controls_in_json(msgspec.json.format(msgspec.json.encode(sent.body)).decode()))
@@ -139,8 +134,6 @@ def _show_request(turn_id: str, number: int) -> None:
 
 
 def _show_turn(turn: StoredTurn, user: str | None) -> None:
-    from app.audit.plain_text import passages_of_turn
-
     parent = f"  after {turn.parent_id}" if turn.parent_id else ""
     typer.secho(f"\n{turn.id}  {iso_time(turn.created_at)}  {turn.status}{parent}", bold=True)
     passages = [*([("sent for", user)] if user else []), *passages_of_turn(turn)]
@@ -151,8 +144,6 @@ def _show_turn(turn: StoredTurn, user: str | None) -> None:
 
 
 def _call_line(call: StoredCall) -> str:
-    from app.audit.plain_text import model_of
-
     tokens = call.usage
     facts = [
         f"{model_of(call)} by {call.key_id}",
@@ -167,8 +158,6 @@ def _call_line(call: StoredCall) -> str:
 
 
 def _usage_line(name: str, rows: list[UsageRow]) -> tuple[str, ...]:
-    from app.protocol.usage import Usage
-
     tokens = sum((row.usage for row in rows), Usage())
     counts = (sum(row.calls for row in rows), tokens.input_tokens, tokens.cached_tokens, tokens.output_tokens)
     return (name, *(f"{count:,}" for count in counts), f"{sum(row.cost_inr for row in rows):,.2f}")

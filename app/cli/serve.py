@@ -1,7 +1,5 @@
 """`smriti serve` and `smriti migrate`."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal
@@ -9,10 +7,19 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from typing import Annotated
+lazy import asyncio
 
 import typer
+lazy import uvicorn
 
 from app.cli.support import migrate_database, note, with_services
+lazy from app.cli.demo_seed import seed
+lazy from app.logs import logging_config
+lazy from app.settings import Settings
+lazy from app.simulator import Simulator
+lazy from app.store.keys import new_key
+lazy from app.tools.egress import Egress
+lazy from app.upstream.catalog import Catalog
 
 DEMO_KEY = "demo"
 # Longer than clients and load balancers keep an idle connection, so that they are the ones to close it.
@@ -28,13 +35,6 @@ def serve(
     demo: Annotated[bool, typer.Option("--demo", help="Simulate Sarvam, with a throwaway database.")] = False,
 ) -> None:
     """Run the gateway."""
-    import uvicorn
-
-    from app.logs import logging_config
-    from app.settings import Settings
-    from app.tools.egress import Egress
-    from app.upstream.catalog import Catalog
-
     # Uvicorn raises the signal again once it has drained; exiting by exception lets the demo clean up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     _allow_many_connections()
@@ -92,13 +92,6 @@ def _shared_metrics(workers: int) -> Iterator[None]:
 @contextlib.contextmanager
 def _simulated_sarvam() -> Iterator[None]:
     """Points this process and its workers, which read the environment, at a simulator and a temporary database."""
-    import asyncio
-
-    from app.cli.demo_seed import seed
-    from app.settings import Settings
-    from app.simulator import Simulator
-    from app.store.keys import new_key
-
     own_key = Settings.load().sarvam_api_key
     key = own_key.get_secret_value() if own_key else new_key()
     with (

@@ -1,23 +1,23 @@
 """What the commands share: printing, and opening the services."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import gc
 import getpass
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from datetime import datetime
+lazy import asyncio
+lazy import logging
 
 import typer
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TimeElapsedColumn
+lazy from rich.table import Column, Table
 
 from app.audit.printable import escape_controls
-
-if TYPE_CHECKING:
-    from app.protocol.usage import Caller
-    from app.services import Services
-
-T = TypeVar("T")
+lazy from app.protocol.usage import Caller
+lazy from app.services import Services, open_services
+lazy from app.settings import Settings
 
 
 def note(message: str) -> None:
@@ -25,11 +25,12 @@ def note(message: str) -> None:
     typer.echo(message, err=True)
 
 
+def local_time(timestamp: int) -> str:
+    return f"{datetime.fromtimestamp(timestamp):%Y-%m-%d %H:%M}"
+
+
 def print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]], *, text_columns: int) -> None:
     """The columns after the first `text_columns` are numbers."""
-    from rich.console import Console
-    from rich.table import Column, Table
-
     columns = (Column(name, justify="left" if n < text_columns else "right") for n, name in enumerate(headings))
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
@@ -40,9 +41,6 @@ def print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]], *, text_
 @contextlib.contextmanager
 def progress_bar(label: str, total: int | None = None, *, shown: bool = True) -> Iterator[Callable[[int], None]]:
     """Gives a function that advances the bar. The bar is drawn on standard error, and only if that is a terminal."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeElapsedColumn
-
     console = Console(stderr=True)
     columns = ("{task.description}", BarColumn(), "{task.completed:,.0f}", TimeElapsedColumn())
     is_hidden = not (shown and console.is_terminal)
@@ -52,21 +50,14 @@ def progress_bar(label: str, total: int | None = None, *, shown: bool = True) ->
 
 def operator() -> Caller:
     """Whoever runs the command. Anyone who can open the database can read all of it, so they act as an admin."""
-    from app.protocol.usage import Caller
-
     try:
         return Caller("default", f"cli:{getpass.getuser()}", "admin")
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         return Caller("default", "cli", "admin")
 
 
-def with_services(work: Callable[[Services], Awaitable[T]]) -> T:
+def with_services[T](work: Callable[[Services], Awaitable[T]]) -> T:
     """Runs `work` on the configured database, migrated. It needs no server and no Sarvam key."""
-    import asyncio
-    import logging
-
-    from app.services import open_services
-    from app.settings import Settings
 
     async def run() -> T:
         async with open_services(Settings.load()) as services:

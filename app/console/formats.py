@@ -56,7 +56,7 @@ def indented(text: str) -> str:
     """JSON laid out for reading, with its values as they were written. Other text is left alone."""
     try:
         return msgspec.json.format(text, indent=2 if len(text) > _ONE_LINE else 0)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return text
 
 

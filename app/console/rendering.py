@@ -1,22 +1,17 @@
 """Turns templates and static files into replies."""
 
-from __future__ import annotations
-
 import asyncio
 import functools
 from importlib import resources
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from starlette.responses import HTMLResponse, RedirectResponse, Response
+lazy import jinja2
 
 from app.console import formats
 from app.console.guards import HEADERS
 from app.errors import NotFound
-
-if TYPE_CHECKING:
-    import jinja2
 
 ROOT = "/console"
 
@@ -53,8 +48,6 @@ def _static_files() -> dict[str, bytes]:
 
 @functools.cache
 def _templates() -> jinja2.Environment:
-    import jinja2  # on first use: most workers never serve a page
-
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from typing import TypeVar
 
 from starlette.responses import Response
 
@@ -13,8 +12,6 @@ from app.console.criteria import Criteria
 from app.console.page_context import SignedIn
 from app.protocol.usage import Usage
 from app.store.records import LogFilters, UsageRow
-
-Group = TypeVar("Group", bound=Hashable)
 
 DEFAULT_DAYS = 30
 
@@ -66,7 +63,7 @@ async def access_log(context: SignedIn) -> Response:
     )
 
 
-def _sums(rows: list[UsageRow], group_of: Callable[[UsageRow], Group]) -> dict[Group, _Sum]:
+def _sums[Group: Hashable](rows: list[UsageRow], group_of: Callable[[UsageRow], Group]) -> dict[Group, _Sum]:
     sums: defaultdict[Group, _Sum] = defaultdict(_Sum)
     for row in rows:
         sums[group_of(row)].add(row)

@@ -2,38 +2,36 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from app.protocol.sse import escape_separators
-
-E_contra = TypeVar("E_contra", contravariant=True)
 
 Write = Callable[[bytes], Awaitable[None]]
 
 
-class Encoder(Protocol[E_contra]):
-    def encode(self, events: Sequence[E_contra]) -> bytes: ...
+class Encoder[Event](Protocol):
+    def encode(self, events: Sequence[Event]) -> bytes: ...
 
     def keep_alive(self) -> bytes:
         """A real event that says nothing new: some clients time out while only comments are flowing."""
 
 
-class EventStream(Generic[E_contra]):
+class EventStream[Event]:
     """`with EventStream(...) as send:`. Nothing is written before the first `send`."""
 
-    def __init__(self, encoder: Encoder[E_contra], write: Write, keep_alive_seconds: float) -> None:
+    def __init__(self, encoder: Encoder[Event], write: Write, keep_alive_seconds: float) -> None:
         self._encoder, self._write, self._keep_alive_seconds = encoder, write, keep_alive_seconds
         self._keeper: asyncio.Task[None] | None = None
         self._writes_begun = self._writes_ended = 0
 
-    def __enter__(self) -> Callable[[Sequence[E_contra]], Awaitable[None]]:
+    def __enter__(self) -> Callable[[Sequence[Event]], Awaitable[None]]:
         return self._send
 
     def __exit__(self, *exception: object) -> None:
         if self._keeper:
             self._keeper.cancel()
 
-    async def _send(self, events: Sequence[E_contra]) -> None:
+    async def _send(self, events: Sequence[Event]) -> None:
         if frames := self._encoder.encode(events):
             self._keeper = self._keeper or asyncio.create_task(self._keep_alive())
             self._writes_begun += 1

@@ -32,13 +32,13 @@ class History:
             *as_responses_input(self.items[max(start, len(self.encoded)) :]),
         ]
 
-    def followed_by(self, paired: list[Item], model: Model, adjustments: Adjustments) -> "History":
+    def followed_by(self, paired: list[Item], model: Model, adjustments: Adjustments) -> History:
         later = repaired(paired, model, adjustments)
         if model.system_first and any(map(is_system, later)):
             return History(with_system_first(self.items + later, adjustments))
         return History(self.items + later, self.encoded)
 
-    def all_encoded(self) -> "History":
+    def all_encoded(self) -> History:
         rest = as_responses_input(self.items[len(self.encoded) :])
         return History(self.items, self.encoded + [Raw(encode(item)) for item in rest])
 
@@ -72,7 +72,7 @@ class Prefix:
             return turns
         return [structs.replace(turns[self.turn_count - 1], input=[]), *turns[self.turn_count :]]
 
-    def extended(self, layout: Layout, turns: list[Turn]) -> "Prefix":
+    def extended(self, layout: Layout, turns: list[Turn]) -> Prefix:
         repairs = Adjustments()
         repairs.include(self.repairs)
         history = self.history.followed_by(layout.items(repairs), self.model, repairs).all_encoded()

@@ -73,7 +73,7 @@ def _well_formed(call: FunctionCall, adjustments: Adjustments) -> FunctionCall:
         call = structs.replace(call, name=UNNAMED_FUNCTION)
     try:
         _ANY_OBJECT.decode(call.arguments)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         adjustments.history("broken-arguments")
         call = structs.replace(call, arguments="{}")
     return call

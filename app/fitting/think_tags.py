@@ -11,7 +11,7 @@ from app.upstream.replies import ChatChoice
 OPENING, CLOSING = "<think>", "</think>"
 
 
-def choice_reader(index: int, model: Model, withhold_reasoning: bool) -> "ChoiceReader | TaggingReader":
+def choice_reader(index: int, model: Model, withhold_reasoning: bool) -> ChoiceReader | TaggingReader:
     reader = ChoiceReader(index, withhold_reasoning=withhold_reasoning)
     return TaggingReader(index, reader) if model.think_tags else reader
 

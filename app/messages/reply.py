@@ -92,7 +92,7 @@ class MessageReply:
                 blocked = tuple(f".{domain.lower()}" for domain in self._tools.search_options.blocked_domains)
                 content = [_search_hit(hit) for hit in hits if not f".{URL(hit['url']).host}".endswith(blocked)]
                 self._searches += 1
-            except (ToolError, TimeoutError):
+            except ToolError, TimeoutError:
                 content = _search_error("unavailable")
         return {"type": "web_search_tool_result", "tool_use_id": use["id"], "content": content}
 

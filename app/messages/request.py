@@ -1,6 +1,6 @@
 """The options of a Messages request, and the chat fields that mean the same."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -8,8 +8,6 @@ from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, invalid, present_fields
 from app.protocol.limits import MAX_INPUT_ITEMS
 from app.protocol.request import Count, ModelName
-
-S = TypeVar("S", bound=Struct)
 
 SENT_AS = {"stop": "stop_sequences", "user": "metadata.user_id", "response_format": "output_config.format"}
 """The Messages name of each chat field that has another."""
@@ -124,7 +122,7 @@ class MessagesRequest(Struct):
         return effort or thinking.budget_tokens or "adaptive"
 
 
-def read(value: object, shape: type[S], path: str, adjustments: Adjustments) -> S:
+def read[S: Struct](value: object, shape: type[S], path: str, adjustments: Adjustments) -> S:
     """Fields that `shape` and its inner objects lack are ignored and reported."""
     parsed = adjustments.read(value, shape, path, also=_HONOURED_ANYWAY)
     for name, member in present_fields(value, path).items():

@@ -2,15 +2,12 @@
 
 import re
 from collections.abc import Container
-from typing import TypeVar
 from urllib.parse import quote
 
 from msgspec import Struct
 
 from app.errors import InvalidRequest
 from app.protocol.codec import Json, convert, present_fields
-
-S = TypeVar("S", bound=Struct)
 
 HEADER = "x-smriti-adjusted"
 
@@ -50,7 +47,7 @@ class Adjustments:
             notes = self.lenient() if name in _TELEMETRY else self
             notes.field(f"{_INDEX.sub('', path)}.{name[:_MAX_NAME]}" if path else name, "ignored")
 
-    def read(self, value: object, shape: type[S], path: str, also: tuple[str, ...] = ()) -> S:
+    def read[S: Struct](self, value: object, shape: type[S], path: str, also: tuple[str, ...] = ()) -> S:
         """The object as `shape`. Its other members are noted, except those in `also`, which the caller accounts for."""
         fields = present_fields(value, path)
         parsed = convert(fields, shape, path)
@@ -73,10 +70,10 @@ class Adjustments:
         for note in list(self._notes)[mark:]:
             del self._notes[note]
 
-    def include(self, other: "Adjustments") -> None:
+    def include(self, other: Adjustments) -> None:
         self._notes |= other._notes
 
-    def lenient(self) -> "Adjustments":
+    def lenient(self) -> Adjustments:
         """The same notes without strictness, for changes to values that the gateway itself chose."""
         twin = Adjustments()
         twin._notes = self._notes

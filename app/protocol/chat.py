@@ -11,7 +11,7 @@ class TokenOdds(Struct):
     token: str
     logprob: float
     bytes: list[int] | None = None
-    top_logprobs: "list[TokenOdds] | None" = None
+    top_logprobs: list[TokenOdds] | None = None
 
 
 class CallPiece(Struct):

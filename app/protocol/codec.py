@@ -2,13 +2,12 @@
 
 import codecs
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from app.errors import InvalidRequest, TooLarge
 
-T = TypeVar("T")
 Json = dict[str, Any]
 
 MAX_DEPTH = 100
@@ -26,7 +25,7 @@ _COMPLAINT = re.compile(r"(?P<problem>.*?)(?: - at (?:`key` in )?`\$(?P<path>.*)
 _NAMED_FIELD = re.compile(r"Object (?P<fault>missing required|contains unknown) field `(?P<name>.*)`", re.DOTALL)
 
 
-def decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+def decode[T](data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
     """Parse JSON, forgiving the two faults that real senders have: a byte-order mark and half a surrogate pair."""
     try:
         return decoder.decode(data)
@@ -99,7 +98,7 @@ def present_fields(value: object, path: str) -> Json:
     return {name: member for name, member in value.items() if member is not None}
 
 
-def convert(value: object, shape: type[T], path: str = "") -> T:
+def convert[T](value: object, shape: type[T], path: str = "") -> T:
     """Check `value` against `shape`; the error names the field by its place in the request."""
     try:
         return msgspec.convert(value, shape, strict=False)

@@ -121,7 +121,7 @@ class ModelCall(_Item, kw_only=True):
             return None
         try:
             return _JSON_OBJECT.decode(self.arguments)
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             return None
 
     def argument(self, name: str) -> str:
@@ -175,7 +175,7 @@ class ToolRun(ModelCall, kw_only=True):
     def result_text(self) -> str:
         return "\n".join(part.text if isinstance(part, Text) else f"({part.medium})" for part in self.result)
 
-    def result_item(self) -> "ResultItem | None":
+    def result_item(self) -> ResultItem | None:
         return None
 
     def _run_wire(self, **members: object) -> Json:

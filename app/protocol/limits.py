@@ -35,7 +35,7 @@ class ContentSize:
         self._param = param
         self.text = self.media = 0
 
-    def add_items(self, items: list[Item]) -> "ContentSize":
+    def add_items(self, items: list[Item]) -> ContentSize:
         for item in items:
             if type(item) is Message:
                 self.add_parts(item.parts)

@@ -4,17 +4,13 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import TypeVar, TypeVarTuple
-
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
 
 is_large_request = ContextVar("is_large_request", default=False)
 
 _thread = ThreadPoolExecutor(1, "large-requests")  # each further thread would make the loop wait longer for the GIL
 
 
-async def offloaded(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+async def offloaded[*Arguments, T](function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     if not is_large_request.get():
         return function(*arguments)
     return await asyncio.get_running_loop().run_in_executor(_thread, function, *arguments)

@@ -54,20 +54,20 @@ class Response(Struct):
         """The model that a reply names."""
         return self.outcome.stand_in or self.options.model
 
-    def finished(self, incomplete_reason: str | None) -> "Response":
+    def finished(self, incomplete_reason: str | None) -> Response:
         if incomplete_reason:
             return self._ended("incomplete", incomplete_reason=incomplete_reason)
         return self._ended("completed", completed_at=int(time.time()))
 
-    def failed(self, error: ApiError) -> "Response":
+    def failed(self, error: ApiError) -> Response:
         return self._ended("failed", error=Failure.of(error))
 
-    def stopped_by(self, cause: BaseException) -> "Response":
+    def stopped_by(self, cause: BaseException) -> Response:
         if HUNG_UP in cause.args:
             return self._ended("cancelled")
         return self.failed(cause if isinstance(cause, ApiError) else ApiError("The gateway failed or was stopped."))
 
-    def _ended(self, status: Status, **outcome: object) -> "Response":
+    def _ended(self, status: Status, **outcome: object) -> Response:
         """A copy, so that the response in progress can still fail if this ending cannot be stored."""
         assert next_status(self.status, status) == status, f"a response cannot go from {self.status} to {status}"
         return structs.replace(self, status=status, outcome=structs.replace(self.outcome, **outcome))

@@ -29,7 +29,7 @@ class Seal:
         try:
             data = base64.urlsafe_b64decode(sealed.removeprefix(_PREFIX))
             return self._cipher.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], self._label(kind)).decode()
-        except (InvalidTag, ValueError):
+        except InvalidTag, ValueError:
             return None
 
     def _label(self, kind: Kind) -> bytes:

@@ -40,7 +40,7 @@ class Choice(NamedTuple):
     """Whether `among` holds for every round. A forced choice is for the first only."""
 
     @classmethod
-    def of(cls, choice: ToolChoice) -> "Choice":
+    def of(cls, choice: ToolChoice) -> Choice:
         if isinstance(choice, str):
             return cls(choice)
         if choice["type"] == "allowed_tools":

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from app.protocol.codec import Json
 
-KeyRole = Literal["api", "audit", "admin"]
+KeyRole = Literal["api", "viewer", "audit", "metrics", "admin"]
 Role = KeyRole | Literal["sarvam"]
 """`sarvam` is whoever sends the gateway's own Sarvam key."""
 Route = Literal["responses", "chat", "embeddings", "rerank"]
@@ -34,7 +34,7 @@ class Usage(Struct, frozen=True):
     output_tokens: int = 0
     reasoning_tokens: int = 0
 
-    def __add__(self, other: Self) -> "Usage":
+    def __add__(self, other: Self) -> Usage:
         return Usage(
             self.input_tokens + other.input_tokens,
             self.cached_tokens + other.cached_tokens,

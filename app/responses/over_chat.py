@@ -66,7 +66,7 @@ class EventWriter:
         events, self._events = self._events, []
         return events
 
-    def _extend(self, kind: str, event_type: str, text: str, logprobs: list[Json] | None) -> None:
+    def _extend(self, kind: str, event_type: str, text: str, logprobs: list[Json | None] | None) -> None:
         if not (self._writing and self._writing.type == kind):
             self._close()
             self._count += 1

@@ -51,7 +51,7 @@ class Prompt:
         # If the item at the cut has been erased since, the cut has to be found again.
         self.repeat_cut(next((i for i, item in enumerate(self._whole) if item.id == self.cut), 0) if self.cut else 0)
 
-    def for_next_model(self, error: ApiError) -> "Prompt | None":
+    def for_next_model(self, error: ApiError) -> Prompt | None:
         """The same prompt for a fallback or a stand-in, if the error calls for one."""
         if not (self.routing and self.routing.switch(self.model, error)):
             return None

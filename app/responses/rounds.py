@@ -65,20 +65,23 @@ class Rounds:
     def refit(self, refused: Call, error: ApiError) -> bool:
         if isinstance(error, ContextOverflow | TooLarge):
             return self.prompt.shorten()
-        has_answered = any(call.http_status == 200 for call in self.meter.calls)  # one model writes a whole response
-        if not has_answered and (prompt := self.prompt.for_next_model(error)):
+        if not self.meter.has_answer and (prompt := self.prompt.for_next_model(error)):
             self.prompt = prompt
             return True
         return False
 
     async def _ask(self) -> str | None:
         """Gives the reason if the model's answer is incomplete."""
-        if (reply := await self.meter.call(self, self._read)) is None:
+        if (reply := await self.meter.call(self, self._read, self._read_history_again)) is None:
             raise broke_off()
         if reply.status != "incomplete":
             return None
         reason = reply.incomplete_details and reply.incomplete_details.reason
         return "content_filter" if reason == "content_filter" else "max_output_tokens"
+
+    async def _read_history_again(self) -> None:
+        """A turn may have been erased while the call waited."""
+        self.prompt.lay_out(await self.journal.earlier_turns(), self.response.output or None)
 
     async def _read(self, answer: Answer) -> Reply | None:
         assembler = Assembler(self.output, withhold_reasoning=self.prompt.thinking.withheld)

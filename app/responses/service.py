@@ -4,13 +4,12 @@ from msgspec import structs
 
 from app.encoders.stream import Write
 from app.errors import Conflict, NotFound
-from app.fitting.repair import require_readable
 from app.fitting.tokens import estimate_text
 from app.journal import Journal
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode, invalid
 from app.protocol.ids import ItemIds, is_id, milliseconds_of, new_id
-from app.protocol.items import Message
+from app.protocol.offload import offloaded
 from app.protocol.request import Options, ResponseRequest
 from app.protocol.response import Chain, Response, list_page
 from app.protocol.status import RUNNING
@@ -18,7 +17,7 @@ from app.protocol.usage import Caller
 from app.responses.background import Jobs
 from app.responses.conversations import Conversations
 from app.responses.generation import Backend, Generation
-from app.responses.intake import approved_calls, take_in
+from app.responses.intake import approved_calls, fit_request, require_readable_input, take_in
 from app.responses.paging import ItemsPage, ResponsesPage
 from app.responses.prompt import Prompt
 from app.upstream.catalog import Model
@@ -40,13 +39,11 @@ class Responses:
         """Checks the request against its model and its chain. Nothing is stored yet."""
         backend, options, project = self._backend, request.options, caller.project
         resolution = backend.upstream.resolve(options.model, project)
-        _require_readable(request, resolution.first)
+        await fit_request(request, resolution.first, project, backend.tools, adjustments)
         if options.store:  # or Sarvam would be paid for an answer that is then lost
             await self._store.require_writable()
         earlier = await self._chain_to_continue(caller, options)
-        response_id = new_id(
-            "resp_", after=earlier.head_id if earlier else None
-        )  # another replica's clock may be ahead
+        response_id = new_id("resp_", after=earlier.head_id if earlier else None)  # replicas' clocks may differ
         response = Response(response_id, milliseconds_of(response_id) // 1000, options)
         ids, chain = ItemIds(response.id), earlier or Chain(response.id, [])
         if len(chain.turns) >= MAX_TURNS:
@@ -57,11 +54,11 @@ class Responses:
 
         def fit(model: Model) -> Prompt:
             if model is not resolution.first:
-                _require_readable(request, model)
+                require_readable_input(request.input, model)
             default_cap = backend.settings.default_max_output_tokens
             return Prompt(options, model, chain, new_input.items, default_cap, adjustments)
 
-        routing = Routing(resolution, backend.upstream.outages, adjustments, fit)
+        routing = await offloaded(Routing, resolution, backend.upstream.outages, adjustments, fit)
         routing.report_to(response.outcome)
         prompt = routing.fitted
         prompt.routing = routing
@@ -139,12 +136,6 @@ class Responses:
                 code="previous_response_in_progress",
             )
         return chain
-
-
-def _require_readable(request: ResponseRequest, model: Model) -> None:
-    for index, item in enumerate(request.input):
-        if type(item) is Message:
-            require_readable(item.parts, model, f"input[{index}].content")
 
 
 def _not_found() -> NotFound:

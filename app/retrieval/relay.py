@@ -1,7 +1,6 @@
 """What embeddings and reranking share: reading a request leniently, and making its one call."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import msgspec
 
@@ -16,9 +15,6 @@ from app.upstream.catalog import Model
 from app.upstream.client import Upstream
 from app.upstream.meter import Meter
 from app.upstream.replies import ChatReply
-
-Request = TypeVar("Request", bound=msgspec.Struct)
-Reply = TypeVar("Reply", bound=ChatReply)
 
 MAX_TEXTS = 2048
 
@@ -52,7 +48,7 @@ class Relay:
     caller: Caller
     adjustments: Adjustments
 
-    def read(self, body: Json, shape: type[Request]) -> Request:
+    def read[Request: msgspec.Struct](self, body: Json, shape: type[Request]) -> Request:
         fields = {name: value for name, value in body.items() if value is not None}
         for name in sorted(fields.keys() - set(shape.__struct_fields__)):
             self.adjustments.field(name, "ignored")
@@ -61,7 +57,7 @@ class Relay:
     def model(self, name: str) -> Model | None:
         return self.upstream.catalog.named(name, self.caller.project)
 
-    async def send(self, call: OneCall, decoder: msgspec.json.Decoder[Reply]) -> tuple[Reply, Json]:
+    async def send[Reply: ChatReply](self, call: OneCall, decoder: msgspec.json.Decoder[Reply]) -> tuple[Reply, Json]:
         """Gives the reply, and its usage as Fireworks shows it."""
         meter = Meter(self.upstream, self.caller, self.adjustments, None)
         try:

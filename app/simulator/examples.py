@@ -39,7 +39,7 @@ class _DeadEnd(Exception):
 def example(schema: Json) -> Any:
     try:
         return _Builder(schema).build(schema, frozenset())
-    except (_DeadEnd, RecursionError):
+    except _DeadEnd, RecursionError:
         return {}
 
 

@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 import time
+from typing import Literal
 
 import sqlalchemy as sa
 from msgspec import Struct
@@ -12,9 +13,14 @@ from app.errors import SetupError
 from app.protocol.usage import Caller, KeyRole
 from app.store import access_log
 from app.store.db.database import Database
+from app.store.key_activity import OTHER, Activity, KeyActivity, key_activity
 from app.store.records import PROJECT_NAME
 from app.store.schema import keys
 from app.store.secrets import secret_for
+
+__all__ = ["OTHER", "Activity", "KeyActivity", "KeyEntry", "Keys", "digest_of", "new_key"]
+
+MAX_LABEL = 100
 
 
 class KeyEntry(Struct):
@@ -24,6 +30,15 @@ class KeyEntry(Struct):
     hint: str
     created_at: int
     revoked_at: int | None
+    label: str
+    expires_at: int | None
+    last_used_at: int | None
+
+    @property
+    def state(self) -> Literal["active", "expired", "revoked"]:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at and self.expires_at <= time.time() else "active"
 
 
 def digest_of(key: str) -> bytes:
@@ -37,6 +52,7 @@ def new_key() -> str:
 
 class Keys:
     def __init__(self, database: Database) -> None:
+        self.activity = KeyActivity(database)
         self._database = database
         self._secrets: dict[str, bytes] = {}
 
@@ -45,10 +61,16 @@ class Keys:
             self._secrets[purpose] = await self._database.read(secret_for, purpose)
         return self._secrets[purpose]
 
-    async def add(self, key: str, project: str, role: KeyRole, actor: str = "cli") -> str:
+    async def add(
+        self, key: str, project: str, role: KeyRole, actor: str = "cli", label: str = "", expires_at: int | None = None
+    ) -> str:
         """Returns the key's id."""
         if not re.fullmatch(PROJECT_NAME, project):
             raise SetupError("A project's name is up to 64 letters, digits, dots, dashes and underscores.")
+        if len(label) > MAX_LABEL or not label.replace("\u200c", "").replace("\u200d", "").isprintable():
+            raise SetupError(f"A key's label is one line of up to {MAX_LABEL} characters.")
+        if expires_at is not None and expires_at <= time.time():
+            raise SetupError("A key's expiry must be in the future.")
         key_id, digest = f"key_{secrets.token_hex(6)}", digest_of(key)
 
         def insert(connection: sa.Connection) -> None:
@@ -56,7 +78,9 @@ class Keys:
                 state = "was revoked" if known.revoked_at else "is already in use"
                 raise SetupError(f"That key {state}: it is {known.id}, of the project {known.project}.")
             row = {"id": key_id, "project": project, "role": role, "digest": digest, "hint": key[-4:]}
-            connection.execute(keys.insert().values(**row, created_at=int(time.time())))
+            connection.execute(
+                keys.insert().values(**row, label=label, created_at=int(time.time()), expires_at=expires_at)
+            )
             access_log.record(connection, actor, "add_key", project, f"{key_id} ({role})")
 
         await self._database.write(insert)
@@ -69,7 +93,8 @@ class Keys:
         return await self._caller(keys.c.id == key_id)
 
     async def _caller(self, which: sa.ColumnElement[bool]) -> Caller | None:
-        query = sa.select(keys.c.project, keys.c.id, keys.c.role).where(which, keys.c.revoked_at.is_(None))
+        is_in_date = keys.c.expires_at.is_(None) | (keys.c.expires_at > int(time.time()))
+        query = sa.select(keys.c.project, keys.c.id, keys.c.role).where(which, keys.c.revoked_at.is_(None), is_in_date)
         row = await self._database.read(lambda connection: connection.execute(query).first())
         return Caller(*row) if row else None
 
@@ -79,8 +104,14 @@ class Keys:
         return digest
 
     async def entries(self) -> list[KeyEntry]:
-        query = sa.select(*keys.c[KeyEntry.__struct_fields__]).order_by(keys.c.project, keys.c.created_at)
-        return await self._database.read(lambda connection: [KeyEntry(*row) for row in connection.execute(query)])
+        await self.activity.flush()
+        own_activity = (key_activity.c.project == keys.c.project) & (key_activity.c.key_id == keys.c.id)
+        last_used_at = sa.select(sa.func.max(key_activity.c.last_seen_at)).where(own_activity).scalar_subquery()
+        stored = keys.c[KeyEntry.__struct_fields__[:-1]]
+        query = sa.select(*stored, last_used_at.label("last_used_at")).order_by(keys.c.project, keys.c.created_at)
+        return await self._database.read(
+            lambda connection: [KeyEntry(**row) for row in connection.execute(query).mappings()]
+        )
 
     async def revoke(self, key_or_id: str, actor: str) -> str:
         """Returns the key's id. Revoking twice changes nothing."""

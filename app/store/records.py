@@ -4,7 +4,7 @@ import operator
 import re
 from dataclasses import astuple, dataclass
 from datetime import date
-from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct, field
 
@@ -14,8 +14,6 @@ from app.protocol.request import Options
 from app.protocol.response import Outcome
 from app.protocol.status import TurnStatus
 from app.protocol.usage import CallRecord, Usage
-
-T = TypeVar("T")
 
 PROJECT_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 STORED_ID = r"(?:resp_|conv_|chatcmpl-)[0-9a-f]{32}"
@@ -67,7 +65,7 @@ class LogFilters(Struct, frozen=True, kw_only=True):
     until: int | None = None
 
 
-class Page(Struct, Generic[T]):
+class Page[T](Struct):
     entries: list[T]
     next_cursor: str | None = None
     """The cursor of the next page. None on the last page."""
@@ -192,7 +190,7 @@ class Imported:
     conflicting: int = 0
     """Left out, since another project or thread has ids of their thread."""
 
-    def __add__(self, other: "Imported") -> "Imported":
+    def __add__(self, other: Imported) -> Imported:
         return Imported(*map(operator.add, astuple(self), astuple(other)))
 
 

@@ -30,6 +30,8 @@ keys = sa.Table(
     sa.Column("hint", sa.Text, nullable=False),
     sa.Column("created_at", sa.BigInteger, nullable=False),
     sa.Column("revoked_at", sa.BigInteger),
+    sa.Column("label", sa.Text, nullable=False, server_default=""),
+    sa.Column("expires_at", sa.BigInteger),
     sa.Index("keys_by_digest", "digest", unique=True),
 )
 

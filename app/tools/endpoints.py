@@ -66,5 +66,5 @@ async def _read_past_limit(response: aiohttp.ClientResponse) -> bytearray:
 def _as_text(reply: bytearray, charset: str | None) -> str:
     try:
         return reply.decode(charset or "utf-8", "replace")
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         return reply.decode("utf-8", "replace")

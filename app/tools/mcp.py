@@ -1,14 +1,12 @@
 """The MCP servers that requests name: who may reach one, and which session serves a response."""
 
-from __future__ import annotations
-
 import asyncio
 import importlib
 from collections import Counter
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from app.errors import ToolUnavailable
 from app.protocol.codec import invalid
@@ -16,9 +14,7 @@ from app.protocol.tools import McpAccess, McpTool
 from app.tools.egress import Egress, Target, UnknownHost
 from app.tools.fair_slots import FairSlots
 from app.tools.function import ServerFunction, ToolError
-
-if TYPE_CHECKING:
-    from app.tools.mcp_session import McpSession
+lazy from app.tools.mcp_session import McpSession
 
 OPEN_SECONDS = 20
 IDLE_SECONDS = 30
@@ -72,8 +68,6 @@ class McpServers:
         if not self._has_sdk:
             await asyncio.to_thread(importlib.import_module, "app.tools.mcp_session")  # takes over a second
             self._has_sdk = True
-        from app.tools.mcp_session import McpSession
-
         deadline = asyncio.get_running_loop().time() + OPEN_SECONDS
         if idle := next((session for session in reversed(self._idle) if self._idle[session][0] == key), None):
             with suppress(ToolError):  # the server may have restarted, so a new session is tried

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import aclosing
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from mcp import Client, ClientSession, MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError
@@ -20,8 +20,6 @@ from app.tools.mcp_listing import list_tools, usable_tools
 from app.tools.mcp_results import first_blocks, parts_of
 from app.tools.mcp_transport import NOT_MCP, SseTransport, StreamableTransport, TransportFailure
 from app.tools.redaction import Redactor, header_secrets, url_secrets
-
-T = TypeVar("T")
 
 CLOSE_SECONDS = 2
 MAX_REASON_LENGTH = 1000
@@ -116,7 +114,7 @@ class McpSession:
         if isinstance(message, Exception):
             self._fail(message)
 
-    async def _in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def _in_thread[T](self, work: Callable[..., T], *arguments: Any) -> T:
         """For decoding and redacting, whose size the server sets."""
         async with self._thread_slot():
             return await asyncio.to_thread(work, *arguments)
@@ -177,7 +175,7 @@ async def _before_validation(message: Any, call_next: Callable[[Any], Awaitable[
     return result
 
 
-def _spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+def _spawn[T](work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     task = asyncio.create_task(work)
     _tasks.add(task)
     task.add_done_callback(_forget)

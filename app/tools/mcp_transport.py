@@ -159,7 +159,7 @@ def _redirected_resource(answer: aiohttp.ClientResponse) -> str:
     try:
         url = answer.url.join(URL(answer.headers["location"]))
         origin = str(url.origin())
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise TransportFailure("it redirects to an invalid URL") from None
     if origin != str(answer.url.origin()):
         raise TransportFailure(f"it redirects to another origin, {origin}")

@@ -4,8 +4,6 @@ Each call gets a fresh worker. Between calls a session is only a snapshot of its
 for the model holds no process, and a call that is stopped costs only its own changes.
 """
 
-from __future__ import annotations
-
 import asyncio
 import importlib
 import logging
@@ -14,15 +12,15 @@ import traceback
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
+
+lazy import pydantic_monty as monty
+lazy from pydantic_monty import MontyComplete, MontyError, MontyRuntimeError, MontySyntaxError
 
 from app.protocol.codec import Json
 from app.protocol.items import Part, Text
 from app.tools.fair_slots import FairSlots
 from app.tools.function import ServerFunction, StringParameter, ToolError
-
-if TYPE_CHECKING:
-    import pydantic_monty as monty
 
 SHARED_WORKERS = 4
 MAX_WORKERS = 12  # those beyond the shared ones are for projects that have no call running
@@ -146,8 +144,6 @@ class _Call:
 
     async def run(self, worker: monty.AsyncMontySession, state: bytes) -> bytes:
         """Start from `state`, and give the state that the next call is to start from."""
-        from pydantic_monty import MontyError
-
         try:
             if state:
                 await worker.load_session(state)
@@ -164,8 +160,6 @@ class _Call:
 
     async def _evaluate(self, worker: monty.AsyncMontySession) -> bool:
         """False if a limit stopped the code, which may leave its objects half made."""
-        from pydantic_monty import MontyRuntimeError, MontySyntaxError
-
         try:
             await worker.feed_run("__last__ = None")
             await self._feed(worker, await _capturing_last(self._code, worker))
@@ -178,8 +172,6 @@ class _Call:
 
     async def _feed(self, worker: monty.AsyncMontySession, code: str) -> monty.MontyComplete:
         """Unlike `feed_run`, this does not rebuild the code's result as objects of this interpreter."""
-        from pydantic_monty import MontyComplete
-
         step = await worker.feed_start(code, print_callback=self._print)
         while not isinstance(step, MontyComplete):
             step = await step.resume_auto()  # refuses the code's request for a file or a host function
@@ -191,8 +183,6 @@ class _Call:
 
 async def _capturing_last(code: str, worker: monty.AsyncMontySession) -> str:
     """The code, changed to save its last expression. Monty parses each guess: `ast` may not know its newer syntax."""
-    from pydantic_monty import MontyRuntimeError, MontySyntaxError
-
     for start in reversed(deque((match.end() for match in _STATEMENT_START.finditer(code)), MAX_GUESSES)):
         guess = f"{code[:start]}{_CAPTURE}{code[start:]}\n)"
         with suppress(MontyRuntimeError, MontySyntaxError):

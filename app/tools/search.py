@@ -127,7 +127,7 @@ def _search_url(base: str) -> URL:
 def _read(text: str, endpoint: Endpoint) -> _Reply:
     try:
         return decode(text.encode(), _REPLY)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         raise endpoint.failure("answered with something other than search results.") from None
 
 

@@ -8,11 +8,8 @@ import signal
 import subprocess
 import sys
 from collections import defaultdict
-from typing import TypeVar
 
 import msgspec
-
-T = TypeVar("T")
 
 MAX_PROCESSES = 4
 MAX_MEMORY_BYTES = 400 * 2**20
@@ -42,7 +39,7 @@ class Subprocesses:
         while self._idle:
             _end(self._idle.pop())
 
-    async def run(self, project: str, function: str, *arguments: object, gives: type[T], cpu_seconds: float) -> T:
+    async def run[T](self, project: str, function: str, *arguments: object, gives: type[T], cpu_seconds: float) -> T:
         """Calls `module:function`. A project has one call at a time in each module, so others find a free process."""
         async with self._queues[project, function.partition(":")[0]], self._slots:
             process = self._take()

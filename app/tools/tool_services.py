@@ -39,9 +39,6 @@ class ToolServices:
             self.subprocesses.close()
             self.mcp.close()
 
-    async def inline_images(self, items: list[Item], param: str) -> None:
-        await self.inline_media(items, param, "", None, Adjustments())
-
     async def inline_media(
         self, items: list[Item], param: str, project: str, model: Model | None, adjustments: Adjustments
     ) -> None:

@@ -2,12 +2,9 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class Aliases(Generic[T]):
+class Aliases[T]:
     def __init__(self, targets: dict[str, T]) -> None:
         self.targets = targets
         self._patterns = sorted((name for name in targets if "*" in name), key=len, reverse=True)

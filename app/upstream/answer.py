@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterable, AsyncIterator
-from typing import TypeVar
 
 import httpx
 import msgspec
@@ -16,9 +15,6 @@ from app.upstream.call import Call
 from app.upstream.choices import NO_REASON_GIVEN
 from app.upstream.faults import Fault
 from app.upstream.replies import CHAT_REPLY, STREAM_EVENT, ChatChoice, ChatReply, Reply, StreamEvent
-
-WholeReply = TypeVar("WholeReply", bound=Reply | ChatReply)
-Event = TypeVar("Event", StreamEvent, ChatReply)
 
 # A connection is used again only if its body was read to the end, which normally follows the last event at once.
 BODY_END_SECONDS = 0.05
@@ -43,7 +39,7 @@ class Answer:
             if ending:
                 self._raise_if_refused(ending)
 
-    async def whole(self, decoder: msgspec.json.Decoder[WholeReply]) -> WholeReply:
+    async def whole[WholeReply: Reply | ChatReply](self, decoder: msgspec.json.Decoder[WholeReply]) -> WholeReply:
         reply = decode(b"".join([chunk async for chunk in self._chunks]), decoder)
         self._raise_if_refused(reply)
         self._note(reply)
@@ -52,7 +48,9 @@ class Answer:
             self._call.estimate_usage()
         return reply
 
-    async def events(self, decoder: msgspec.json.Decoder[Event]) -> AsyncIterator[list[Event]]:
+    async def events[Event: (StreamEvent, ChatReply)](
+        self, decoder: msgspec.json.Decoder[Event]
+    ) -> AsyncIterator[list[Event]]:
         """The events of each network read, up to the last one.
 
         Do not wait long between batches: when a connection is cut, aiohttp drops the bytes that are still unread.
@@ -86,7 +84,9 @@ class Answer:
             self._call.http_status = fault.status
             raise fault
 
-    def _decode_into(self, batch: list[Event], frames: list[bytes], decoder: msgspec.json.Decoder[Event]) -> None:
+    def _decode_into[Event: (StreamEvent, ChatReply)](
+        self, batch: list[Event], frames: list[bytes], decoder: msgspec.json.Decoder[Event]
+    ) -> None:
         call = self._call
         for data in frames:
             if self._is_over or not data:

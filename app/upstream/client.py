@@ -6,7 +6,6 @@ import urllib.request
 from collections import defaultdict
 from collections.abc import AsyncIterable, Awaitable, Callable
 from contextlib import nullcontext
-from typing import TypeVar
 
 import aiohttp
 import httpx
@@ -24,8 +23,6 @@ from app.upstream.catalog import Catalog, Model, Resolution
 from app.upstream.faults import Fault, Unreachable, broke_off
 from app.upstream.limits import Limits
 from app.upstream.routing import Outages
-
-T = TypeVar("T")
 
 CONNECT_SECONDS = 10
 # Shorter than any server's idle limit: a call sent on a connection that has gone stale cannot safely be sent again.
@@ -76,7 +73,7 @@ class Upstream:
             raise invalid("model", f"{model.id} is an embedding model; send it to /embeddings")
         return resolution
 
-    async def send(self, call: Call, read: Callable[[Answer], Awaitable[T]]) -> T:
+    async def send[T](self, call: Call, read: Callable[[Answer], Awaitable[T]]) -> T:
         """Raises Fault for an error that the server reports. If `read` ends early, the hang-up stops the server."""
         server = self._server_of(call.model)
         try:

@@ -66,16 +66,16 @@ class Fault(Exception):
         self.retry_after = float(retry_after) if retry_after and _SECONDS.fullmatch(retry_after) else None
 
     @classmethod
-    def from_http(cls, status: int, body: bytes, retry_after: str | None) -> "Fault":
+    def from_http(cls, status: int, body: bytes, retry_after: str | None) -> Fault:
         try:
             envelope = decode(body, _ENVELOPE)
-        except (msgspec.DecodeError, UnicodeDecodeError):  # a proxy's page, say
+        except msgspec.DecodeError, UnicodeDecodeError:  # a proxy's page, say
             envelope = _Envelope()
         error = envelope.failure or str(envelope.detail or body[:_MAX_QUOTED].decode(errors="replace").strip())
         return cls(status, error, retry_after)
 
     @classmethod
-    def in_reply(cls, error: ErrorBody) -> "Fault":
+    def in_reply(cls, error: ErrorBody) -> Fault:
         """With the status that it would have had as an HTTP error."""
         if re.fullmatch(r"[45][0-9][0-9]", str(error.code)):
             return cls(int(str(error.code)), error)

@@ -112,7 +112,7 @@ class Limits:
                     await pace.wait(project)
                 if pace := self._learned_pace(call.model.id):
                     await pace.wait(project)
-        except (TimeoutError, asyncio.QueueFull):
+        except TimeoutError, asyncio.QueueFull:
             raise UpstreamError(
                 f"{call.model.provider} is at its rate limit, and too many calls are waiting for it.",
                 status=429,

@@ -5,7 +5,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from app import logs, metrics
 from app.errors import ApiError, RateLimited, TooLarge
@@ -19,8 +19,7 @@ from app.upstream.faults import Fault, Unreachable
 from app.upstream.limits import LONGEST_WAIT_SECONDS, OverBudget
 from app.upstream.pacing import backoff
 
-T = TypeVar("T")
-Read = Callable[[Answer], Awaitable[T]]
+type Read[T] = Callable[[Answer], Awaitable[T]]
 Refresh = Callable[[], Awaitable[None]]
 
 STALE_SECONDS = 0.005
@@ -55,12 +54,17 @@ class Meter:
     def usage(self) -> Usage:
         return sum((call.usage for call in self.calls), Usage())
 
+    @property
+    def has_answer(self) -> bool:
+        """Once a model has begun the reply, no other may take over."""
+        return any(call.http_status == 200 for call in self.calls)
+
     def records(self) -> list[CallRecord]:
         """Of the calls that were sent and have ended: a record is written once."""
         ids = self._request_id, self._facts.client_request_id
         return [call.record(str(self.adjustments), *ids) for call in self.calls if call.ended_at and call.tries]
 
-    async def call(self, source: CallSource, read: Read[T], refresh: Refresh | None = None) -> T:
+    async def call[T](self, source: CallSource, read: Read[T], refresh: Refresh | None = None) -> T:
         """`refresh` reads the source's stored history again, so that no later try sends what was erased meanwhile."""
 
         async def rebuild(call: Call) -> None:
@@ -88,7 +92,7 @@ class Meter:
             if refresh:
                 await refresh()
 
-    async def _send_with_retries(self, call: Call, read: Read[T], rebuild: Callable[[Call], Awaitable[None]]) -> T:
+    async def _send_with_retries[T](self, call: Call, read: Read[T], rebuild: Callable[[Call], Awaitable[None]]) -> T:
         retries, idle_since = 0, time.monotonic()
         while True:
             await self._upstream.limits.admit(self.caller.project, call, is_first_of_reply=call is self.calls[0])
@@ -108,7 +112,7 @@ class Meter:
             retries, idle_since = retries + 1, time.monotonic()
             await asyncio.sleep(wait)
 
-    async def _try(self, call: Call, read: Read[T], waited: float) -> T:
+    async def _try[T](self, call: Call, read: Read[T], waited: float) -> T:
         async def read_stream(answer: Answer) -> T:
             await answer.begin()
             return await read(answer)
@@ -116,7 +120,7 @@ class Meter:
         call.http_status, sent_at, has_left = None, time.monotonic(), True
         try:
             return await self._upstream.send(call, read_stream if call.body.get("stream") else read)
-        except (Unreachable, TooLarge):
+        except Unreachable, TooLarge:
             has_left = False
             raise
         finally:

@@ -186,7 +186,7 @@ class _Odds(Struct):
     token: str | None = None
     logprob: float | None = None
     bytes: list[int] | None = None
-    top_logprobs: "list[_Odds | None] | None" = None
+    top_logprobs: list[_Odds | None] | None = None
 
 
 def _token_odds(entries: list[_Odds | None] | None) -> list[TokenOdds]:
@@ -239,7 +239,7 @@ class ChatReply(MayFail):
             text += f"{call.function.name or ''}{call.function.arguments or ''}" if call.function else ""
         return text
 
-    def ending(self) -> "ChatReply | None":
+    def ending(self) -> ChatReply | None:
         """This chunk, unless it is only a piece of the answer."""
         is_piece = self.choices and not (self.usage or self.error or self.choices[0].finish_reason)
         return None if is_piece else self

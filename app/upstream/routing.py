@@ -2,14 +2,12 @@
 
 import time
 from collections.abc import Callable
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from app.errors import ApiError, InvalidRequest, NotFound, UpstreamError
 from app.protocol.adjustments import Adjustments
 from app.protocol.response import Outcome
 from app.upstream.catalog import Model, Resolution
-
-T = TypeVar("T")
 
 Health = Literal["well", "failing", "refused"]
 
@@ -36,7 +34,7 @@ class Outages:
         return noted[0] if noted and self._clock() < noted[1] else "well"
 
 
-class Routing(Generic[T]):
+class Routing[T]:
     """One request's model, and the request as `fit` made it for that model. `fit` raises if a model cannot take it."""
 
     model: Model

@@ -1,18 +1,20 @@
 """OpenTelemetry spans for upstream calls, in the GenAI conventions and without content. It needs the `otel` extra."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from opentelemetry import propagate, trace
+lazy from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+lazy from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+lazy from opentelemetry.sdk.trace import TracerProvider
+lazy from opentelemetry.sdk.trace.export import BatchSpanProcessor
+lazy from opentelemetry.trace import Tracer
 
 from app import logs
 from app.upstream.call import Call
-
-if TYPE_CHECKING:
-    from opentelemetry.trace import Tracer
 
 _OPERATIONS = {"responses": "chat"}
 
@@ -42,11 +44,6 @@ def _is_wanted() -> bool:
 
 
 def _start(resources: contextlib.ExitStack) -> Tracer:
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-    from opentelemetry.sdk.trace import TracerProvider
-    from opentelemetry.sdk.trace.export import BatchSpanProcessor
-
     resource = Resource.create({"service.name": "smriti"}).merge(OTELResourceDetector().detect())
     provider = TracerProvider(resource=resource, shutdown_on_exit=False)
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
@@ -58,8 +55,6 @@ def record_span(call: Call, facts: logs.RequestFacts, error_code: str | None) ->
     """For a call that has ended. The span joins the client's trace, if its request named one."""
     if _tracer is None or call.ended_at is None:
         return
-    from opentelemetry import propagate, trace
-
     parent = propagate.extract({name.decode("latin-1"): value.decode("latin-1") for name, value in facts.headers})
     operation = _OPERATIONS.get(call.route, call.route)
     attributes = _attributes(call, facts) | {"gen_ai.operation.name": operation, "error.type": error_code}

@@ -152,5 +152,5 @@ class User:
                 if reply.status_code not in fine:
                     raise Trouble(f"{reply.status_code} {json.loads(reply.read())['error']['code']}")
                 yield reply
-        except (httpx.NetworkError, httpx.RemoteProtocolError):
+        except httpx.NetworkError, httpx.RemoteProtocolError:
             raise Trouble("no reply" if reply is None else "broken reply") from None

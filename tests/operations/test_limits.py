@@ -3,12 +3,12 @@
 import contextlib
 import gzip
 import json
+from compression import zstd
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import psutil
 import pytest
-import zstandard
 
 from app.responses.service import MAX_TURNS
 from app.simulator import Fault, Reply
@@ -16,7 +16,7 @@ from tests.support.talk import MODEL, say
 from tests.support.waiting import eventually
 
 HELLO = {"model": MODEL, "input": "hi"}
-COMPRESS = {"gzip": gzip.compress, "zstd": zstandard.compress}
+COMPRESS = {"gzip": gzip.compress, "zstd": zstd.compress}
 
 
 @pytest.mark.parametrize("encoding", COMPRESS)

@@ -18,7 +18,7 @@ words = st.text(st.characters(codec="utf-8"), max_size=8).map(lambda text: f"<{t
 @dataclass
 class Turn:
     response: dict
-    parent: "Turn | None"
+    parent: Turn | None
     question: str | None  # None when the turn answers its parent's calls instead
     answer: str
     calls: list[str]

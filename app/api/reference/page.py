@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from markupsafe import Markup, escape
+lazy import jinja2
 
 from app.api.reference.notation import EXAMPLE_MODEL, JSON
 from app.protocol.codec import Json, encode
@@ -23,8 +24,6 @@ _LIMITS = {
 
 
 def render(document: Json, origin: str) -> str:
-    import jinja2  # on first use: most workers never serve a page
-
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 
 from app.api.exchange import ApiExchange, Exchange
 from app.api.reference.notation import array, described, either, record, sent, word
-from app.api.replies import JsonReply, while_connected
+from app.api.replies import JsonReply
 from app.protocol.codec import Json
 from app.retrieval.embeddings import EmbeddingsRequest, embed
 from app.retrieval.relay import Relay
@@ -49,4 +49,4 @@ async def rerank_documents(exchange: ApiExchange) -> Response:
 async def _serve(exchange: Exchange, work: Callable[[Relay, Json], Awaitable[Json]]) -> Response:
     relay = Relay(exchange.services.upstream, exchange.services.store, exchange.caller, exchange.adjustments)
     body = await exchange.body()
-    return JsonReply(await while_connected(exchange.request.receive, work(relay, body)))
+    return JsonReply(await exchange.while_connected(work(relay, body)))

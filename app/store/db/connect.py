@@ -15,6 +15,7 @@ from app.errors import SetupError, StoreError
 from app.store.db.database import Database, reason
 from app.store.db.dialects import take_lock
 from app.store.db.sqlite import Sqlite
+lazy from app.store.db.postgres import Postgres
 
 _URL_FORMS = "SMRITI_DATABASE_URL must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME."
 
@@ -39,12 +40,10 @@ async def open_database(url: str) -> AsyncIterator[Database]:
 
 def _database_at(text: str) -> Database:
     if re.match(r"postgres(ql)?(\+\w+)?://", text):
-        from app.store.db.postgres import Postgres  # slow to import, and most runs do without it
-
         return Postgres(text)
     try:
         url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         raise SetupError(_URL_FORMS) from None
     if url.get_backend_name() != "sqlite" or not url.database or url.database == ":memory:":
         raise SetupError(_URL_FORMS)

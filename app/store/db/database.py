@@ -4,16 +4,14 @@ import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
+from typing import Any, Concatenate, Literal
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from app.errors import StoreError
 
-P = ParamSpec("P")
-T = TypeVar("T")
-Query = Callable[[sa.Connection], T]
+type Query[T] = Callable[[sa.Connection], T]
 Row = dict[str, Any]
 AnyRow = sa.Row[*tuple[Any, ...]]
 Mode = Literal["look_up", "read", "write", "migrate", "vacuum"]
@@ -52,14 +50,20 @@ class Database(ABC):
     is_checkpoint_due = True
     """Set after an erasure, for `Maintenance` to act on. It starts true, as the last run may have died after one."""
 
-    async def look_up(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def look_up[**P, T](
+        self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """A read of one thing by its key. It must be quick, since on SQLite it blocks the event loop."""
         return await self._guarded(lambda connection: query(connection, *args, **kwargs), "look_up")
 
-    async def read(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def read[**P, T](
+        self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         return await self._guarded(lambda connection: query(connection, *args, **kwargs), "read")
 
-    async def write(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def write[**P, T](
+        self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """Run `query` in one transaction, and return once that is durable."""
         return await self._guarded(lambda connection: query(connection, *args, **kwargs), "write")
 
@@ -71,7 +75,7 @@ class Database(ABC):
         """Give back unused space. On SQLite, writers wait meanwhile."""
         await self._guarded(lambda connection: connection.exec_driver_sql("VACUUM").close(), "vacuum")
 
-    async def _guarded(self, query: Query[T], mode: Mode) -> T:
+    async def _guarded[T](self, query: Query[T], mode: Mode) -> T:
         try:
             result = await self._run(query, mode)
         except self.errors as error:
@@ -97,7 +101,7 @@ class Database(ABC):
             log.warning(line)
 
     @abstractmethod
-    async def _run(self, query: Query[T], mode: Mode) -> T: ...
+    async def _run[T](self, query: Query[T], mode: Mode) -> T: ...
 
     async def checkpoint(self) -> bool:
         """Empty SQLite's write-ahead log, whose old pages may hold erased text. False if a reader was in the way."""
@@ -111,7 +115,7 @@ class Database(ABC):
     async def close(self) -> None: ...
 
 
-async def run_on(engine: AsyncEngine, query: Query[T]) -> T:
+async def run_on[T](engine: AsyncEngine, query: Query[T]) -> T:
     async with engine.connect() as connection:
         try:
             result = await connection.run_sync(query)

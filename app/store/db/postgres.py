@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from app.errors import SetupError
-from app.store.db.database import Database, Mode, Query, T, run_on
+from app.store.db.database import Database, Mode, Query, run_on
 from app.store.db.postgres_url import read_url
 
 STATEMENT_SECONDS = 30
@@ -49,7 +49,7 @@ class Postgres(Database):
         for engine in self._engines.values():
             sa.event.listen(engine.sync_engine, "do_connect", self._add_arguments)
 
-    async def _run(self, query: Query[T], mode: Mode) -> T:
+    async def _run[T](self, query: Query[T], mode: Mode) -> T:
         if self._is_behind_pooler is None:
             self._is_behind_pooler = await self._detect_pooler()
         return await run_on(self._engines.get(mode, self._autocommit), query)

@@ -15,7 +15,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from app.store.db.database import Database, Mode, Query, T, run_on
+from app.store.db.database import Database, Mode, Query, run_on
 
 BUSY_SECONDS = 15
 CHECKPOINT_WAIT_MS = 200
@@ -48,14 +48,14 @@ class Sqlite(Database):
         connection.execute("PRAGMA secure_delete = ON")
         return connection
 
-    async def _run(self, query: Query[T], mode: Mode) -> T:
+    async def _run[T](self, query: Query[T], mode: Mode) -> T:
         if mode == "read":
             return await run_on(self._readers, query)
         if mode == "look_up":
             return self._run_here(query, mode)
         return await asyncio.get_running_loop().run_in_executor(self._writer, self._run_here, query, mode)
 
-    def _run_here(self, query: Query[T], mode: Mode) -> T:
+    def _run_here[T](self, query: Query[T], mode: Mode) -> T:
         if (thread := threading.get_ident()) not in self._connections:
             self._connections[thread] = self._engine.connect()
         connection = self._connections[thread]

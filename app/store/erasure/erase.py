@@ -6,7 +6,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVarTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -23,7 +23,6 @@ from app.store.turns.chains import Chains
 from app.store.turns.status import change_status
 from app.store.usage.tables import calls
 
-Ts = TypeVarTuple("Ts")
 Progress = Callable[[int], None]
 
 THREADS_AT_ONCE = 100
@@ -52,7 +51,7 @@ class Eraser:
     def __init__(self, database: Database, chains: Chains) -> None:
         self._database, self._chains = database, chains
 
-    async def run(
+    async def run[*Ts](
         self, caller: Caller, target: str | None, erase: Callable[[sa.Connection, str, *Ts], Erased], *args: *Ts
     ) -> int:
         """One transaction, which erases in the caller's project and logs that under `target`, if there is one."""

@@ -87,7 +87,7 @@ class UsageBuffer:
             await self._database.write(add_calls, rows)
         except Outage:
             raise
-        except (StoreError, OverflowError):  # sqlite3 raises the second for a number that it cannot hold
+        except StoreError, OverflowError:  # sqlite3 raises the second for a number that it cannot hold
             if half := len(rows) // 2:
                 await self._write(rows[:half])
                 await self._write(rows[half:])

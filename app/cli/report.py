@@ -1,0 +1,31 @@
+"""`smriti report`."""
+
+from typing import Annotated
+
+import typer
+
+from app.cli.support import local_time, note, with_services
+lazy from app.protocol.codec import encode
+lazy from app.report.service import VERDICTS, migration_report
+
+
+def report(
+    project: Annotated[str | None, typer.Option(help="Only this project.")] = None,
+    days: Annotated[int, typer.Option(min=1, max=30, help="Leave out what was last seen before this.")] = 7,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show, for each key, which models were stood in for, which fields were adjusted and which calls were refused."""
+    reports = with_services(lambda services: migration_report(services.store.keys, services.catalog, project, days))
+    if as_json:
+        typer.echo(encode(reports))
+        return
+    if not reports:
+        note(f"No key has made a call in the last {days} days.")
+    for key in reports:
+        name = f"{key.label} ({key.key_id})" if key.label else key.key_id
+        typer.echo(f"{key.project}, {name}: {VERDICTS[key.verdict]}.")
+        typer.echo(f"  Calls: {key.calls:,}, the last at {local_time(key.last_call_at)}")
+        for finding in key.findings:
+            typer.echo(f"  - {finding.summary} ({finding.count:,}×, the last at {local_time(finding.last_seen_at)})")
+            typer.echo(f"    {finding.remedy}")
+        typer.echo()

@@ -1,0 +1,67 @@
+"""For each thing that calls met, a sentence on what happened and one on how to end it."""
+
+from app.errors import NotFound
+from app.protocol.codec import encode
+from app.report.noting import ANOTHER_NUMBER
+from app.store.keys import OTHER, Activity
+from app.upstream.catalog import Catalog
+
+_OTHER_MODEL = "Use a model that reads it, or leave it out."
+_REPAIRS = {
+    "oldest-turns-dropped": "Use compaction, which keeps a summary of them, or a model with a larger window.",
+    "unanswered-call": "Send a result for every tool call.",
+    "orphan-output": "Trim the history at a user's message, so that no result loses its call.",
+    "system-messages-moved": "Put system messages first.",
+    "image-omitted": _OTHER_MODEL,
+    "audio-omitted": _OTHER_MODEL,
+    "video-omitted": _OTHER_MODEL,
+    "billing-line-dropped": "Nothing is lost. CLAUDE_CODE_ATTRIBUTION_HEADER=0 stops Claude Code from sending it.",
+}
+_REFUSALS = {
+    "budget_exceeded": "Raise `budget_inr` under [projects.{project}], or find what is spending it.",
+    "rate_limit_exceeded": "Call less often, or raise `requests_per_minute` under [projects.{project}] or the plan.",
+    "context_length_exceeded": 'Send less, or use compaction or `truncation: "auto"`.',
+    "previous_response_not_found": "Start a new chain: ids from Fireworks, and erased or expired ones, lead nowhere.",
+    "previous_response_in_progress": "Wait for a response to end before you continue it.",
+    "conversation_locked": "Send one turn of a conversation at a time.",
+    "adjustment_refused": "Remove `{subject}`, or unset SMRITI_STRICT.",
+    "unsupported_parameter": "Remove `{subject}`. The error's message says what to use instead.",
+    "unsupported_route": "Keep that call with another provider.",
+    "unknown_route": "Keep that call with another provider.",
+    "request_too_large": "Send less in one request.",
+}
+
+
+def explain(seen: Activity, catalog: Catalog) -> tuple[str, str]:
+    if seen.subject == OTHER:
+        return "There were too many different names to list, or names that were not plain.", "Read the app's own log."
+    if seen.kind == "stand_in":
+        line = f"{encode(seen.subject).decode()} = {encode(seen.detail).decode()}"
+        way_out = f"Send `{seen.detail}` as `model`, or add `{line}` under [projects.{_table(seen)}.aliases]."
+        return f"`{seen.detail}` answered for `{seen.subject}`.", way_out
+    if seen.kind == "refused":
+        return f"`{seen.subject}` was refused: {seen.detail}.", _after_refusal(seen, catalog)
+    if seen.subject == "history":
+        return f"The history was mended: {seen.detail}.", _REPAIRS.get(seen.detail, "No change is needed.")
+    if seen.detail in ("ignored", "dropped"):
+        return f"`{seen.subject}` was {seen.detail}.", f"Remove `{seen.subject}`, once the app is fine without it."
+    if seen.detail == ANOTHER_NUMBER:
+        way_out = "Leave room in it for thinking and for the prompt, or use a model that can answer without thinking."
+        return f"`{seen.subject}` was changed to fit the model.", way_out
+    way_out = "Use /chat/completions." if seen.subject == "prompt" else f"Send `{seen.subject}` that way yourself."
+    return f"`{seen.subject}` was changed: {seen.detail}.", way_out
+
+
+def _after_refusal(seen: Activity, catalog: Catalog) -> str:
+    if seen.detail != "model_not_found":
+        general = "Correct `{subject}`. The error's message says how."
+        return _REFUSALS.get(seen.detail, general).format(project=_table(seen), subject=seen.subject)
+    try:
+        model = catalog.resolve(seen.subject, seen.project)
+    except NotFound as refusal:
+        return refusal.message
+    return catalog.unavailable(seen.subject, f"It goes to {model.id!r} now, which the upstream may lack.").message
+
+
+def _table(seen: Activity) -> str:
+    return f'"{seen.project}"' if "." in seen.project else seen.project

@@ -1,0 +1,69 @@
+"""Gathers the report, with the keys that need attention first."""
+
+import time
+from itertools import groupby
+from typing import Literal
+
+from msgspec import Struct
+
+from app.report.advice import explain
+from app.store.keys import Activity, Keys
+from app.upstream.catalog import Catalog
+
+DEFAULT_DAYS = 7
+MAX_DAYS = 30
+
+Verdict = Literal["refused", "changed", "unchanged"]
+
+VERDICTS: dict[Verdict, str] = {
+    "refused": "Some calls are refused",
+    "changed": "Runs, with changes",
+    "unchanged": "Runs unchanged",
+}
+_KINDS = ("refused", "stand_in", "adjusted")
+
+
+class Finding(Struct):
+    kind: str
+    """`refused`, `stand_in` or `adjusted`."""
+    subject: str
+    detail: str
+    count: int
+    last_seen_at: int
+    summary: str
+    remedy: str
+
+
+class KeyReport(Struct):
+    project: str
+    key_id: str
+    label: str
+    verdict: Verdict
+    calls: int
+    last_call_at: int
+    findings: list[Finding]
+
+
+async def migration_report(keys: Keys, catalog: Catalog, project: str | None, days: int) -> list[KeyReport]:
+    """Of the keys that called in the last `days`, with what they met in that time. Counts are not limited to it."""
+    rows = await keys.activity.since(project, int(time.time()) - days * 86400)
+    labels = {entry.id: entry.label for entry in await keys.entries()}
+    reports = []
+    for (_, key_id), of_key in groupby(sorted(rows, key=_key_of), _key_of):
+        seen = list(of_key)
+        if calls := next((row for row in seen if row.kind == "call"), None):
+            reports.append(_key_report(calls, labels.get(key_id, ""), seen, catalog))
+    return sorted(reports, key=lambda report: list(VERDICTS).index(report.verdict))
+
+
+def _key_of(row: Activity) -> tuple[str, str]:
+    return row.project, row.key_id
+
+
+def _key_report(calls: Activity, label: str, seen: list[Activity], catalog: Catalog) -> KeyReport:
+    met = sorted((row for row in seen if row.kind in _KINDS), key=lambda row: (_KINDS.index(row.kind), -row.times))
+    findings = [
+        Finding(row.kind, row.subject, row.detail, row.times, row.last_seen_at, *explain(row, catalog)) for row in met
+    ]
+    verdict: Verdict = "unchanged" if not met else "refused" if met[0].kind == "refused" else "changed"
+    return KeyReport(calls.project, calls.key_id, label, verdict, calls.times, calls.last_seen_at, findings)

@@ -1,0 +1,122 @@
+"""Counts what each key's calls met: stand-ins, adjustments and refusals. It holds names, and never content."""
+
+import asyncio
+import contextlib
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator
+from typing import Literal
+
+import sqlalchemy as sa
+from msgspec import Struct
+
+from app.errors import StoreError
+from app.protocol.usage import Caller
+from app.store.db.database import Database
+from app.store.db.dialects import insert_into, take_lock
+from app.store.schema import Name, metadata
+
+Kind = Literal["call", "audit", "stand_in", "adjusted", "refused"]
+_Group = tuple[str, str, Kind]  # project, key id and kind
+_Counts = dict[_Group, Counter[tuple[str, str]]]
+
+FLUSH_SECONDS = 2
+MAX_SUBJECTS = 100
+"""For each key and kind, since a client chooses them. Further ones are counted together, as OTHER."""
+OTHER = "(other)"
+KEPT_SECONDS = 30 * 86400
+
+_NAME = re.compile(r"[\w./:@#\[\]-]{0,128}", re.ASCII)
+
+key_activity = sa.Table(
+    "key_activity",
+    metadata,
+    *(sa.Column(name, Name, primary_key=True) for name in ("project", "key_id", "kind", "subject", "detail")),
+    sa.Column("times", sa.BigInteger, nullable=False),
+    sa.Column("last_seen_at", sa.BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+
+class Activity(Struct):
+    project: str
+    key_id: str
+    kind: Kind
+    subject: str
+    detail: str
+    times: int
+    last_seen_at: int
+
+
+class KeyActivity:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._counts: _Counts = defaultdict(Counter)
+
+    def note(self, caller: Caller, kind: Kind, subject: str = "", detail: str = "") -> None:
+        counts = self._counts[caller.project, caller.key_id, kind]
+        if (subject, detail) not in counts:
+            subject, detail = (text if _NAME.fullmatch(text) else OTHER for text in (subject, detail))
+            if len(counts) >= MAX_SUBJECTS:
+                subject, detail = OTHER, ""
+        counts[subject, detail] += 1
+
+    async def since(self, project: str | None, earliest: int) -> list[Activity]:
+        await self.flush()
+        query = key_activity.select().where(key_activity.c.last_seen_at >= earliest)
+        query = query.where(key_activity.c.project == project) if project else query
+        return await self._database.read(lambda connection: [Activity(*row) for row in connection.execute(query)])
+
+    async def flush(self) -> None:
+        counts, self._counts = self._counts, defaultdict(Counter)
+        try:
+            if counts:
+                await self._database.write(_add, counts)
+        except StoreError:  # the database has logged why
+            for group, later in self._counts.items():
+                counts[group] += later
+            self._counts = counts
+
+    @contextlib.asynccontextmanager
+    async def flushing(self) -> AsyncIterator[None]:
+        async def flush_often() -> None:
+            while True:
+                await asyncio.sleep(FLUSH_SECONDS)
+                await self.flush()
+
+        task = asyncio.create_task(flush_often())
+        try:
+            yield
+        finally:
+            task.cancel()
+            with contextlib.suppress(TimeoutError):  # a hung database must not stop the server from exiting
+                await asyncio.wait_for(self.flush(), FLUSH_SECONDS)
+
+
+def _add(connection: sa.Connection, counts: _Counts) -> None:
+    take_lock(connection, b"keys")  # or two workers could each find room for the last subject
+    now, columns, rows = int(time.time()), key_activity.c, []
+    for (project, key_id, kind), subjects in counts.items():
+        group = {"project": project, "key_id": key_id, "kind": kind}
+        if subjects.keys() != {("", "")}:
+            subjects = _within_limit(connection, group, subjects, now)
+        for (subject, detail), times in subjects.items():
+            rows.append(group | {"subject": subject, "detail": detail, "times": times, "last_seen_at": now})
+    insert = insert_into(connection.dialect, key_activity)
+    changes = {"times": columns.times + insert.excluded.times, "last_seen_at": insert.excluded.last_seen_at}
+    connection.execute(insert.on_conflict_do_update(index_elements=key_activity.primary_key, set_=changes), rows)
+
+
+def _within_limit(
+    connection: sa.Connection, group: dict[str, str], subjects: Counter[tuple[str, str]], now: int
+) -> Counter[tuple[str, str]]:
+    columns, kept = key_activity.c, Counter[tuple[str, str]]()
+    in_group = [columns[name] == value for name, value in group.items()]
+    connection.execute(key_activity.delete().where(*in_group, columns.last_seen_at < now - KEPT_SECONDS))
+    known = {tuple(row) for row in connection.execute(sa.select(columns.subject, columns.detail).where(*in_group))}
+    for subject, times in subjects.items():
+        if len(known) < MAX_SUBJECTS:
+            known.add(subject)
+        kept[subject if subject in known else (OTHER, "")] += times
+    return kept
