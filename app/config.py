@@ -152,7 +152,7 @@ class Config(msgspec.Struct, forbid_unknown_fields=True):
 
 def read_config(path: Path) -> Config:
     try:
-        return msgspec.convert(tomllib.loads(path.expanduser().read_text(TEXT_ENCODING)), Config)
+        config = msgspec.convert(tomllib.loads(path.expanduser().read_text(TEXT_ENCODING)), Config)
     except UnicodeDecodeError:
         raise SetupError(f"SMRITI_CONFIG: {path} is not UTF-8 text. Save it as UTF-8.") from None
     except msgspec.ValidationError as error:
@@ -160,3 +160,6 @@ def read_config(path: Path) -> Config:
         raise SetupError(f"SMRITI_CONFIG: cannot use {path}: {error}. {hint}") from None
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise SetupError(f"SMRITI_CONFIG: cannot use {path}: {error}") from None
+    for upstream in config.upstreams.values():
+        upstream.read_key()
+    return config

@@ -21,7 +21,18 @@ from app.api.bodies import BodyBudget
 from app.api.middleware import InferenceCors, RequestMiddleware, raise_as_api_error
 from app.api.reference.document import ERRORS, operation_id
 from app.api.replies import FAREWELL_SECONDS
-from app.api.routers import audit, chat, conversations, messages, models, operations, responses, retrieval, unsupported
+from app.api.routers import (
+    audit,
+    chat,
+    conversations,
+    messages,
+    models,
+    operations,
+    report,
+    responses,
+    retrieval,
+    unsupported,
+)
 from app.console import routes as console
 from app.services import open_services
 from app.settings import Settings
@@ -62,7 +73,7 @@ def create_app(settings: Settings | None = None, transport: httpx.AsyncBaseTrans
         app.add_exception_handler(refusal, raise_as_api_error)
     for resource in (responses, chat, conversations, messages, retrieval, models, unsupported):
         app.include_router(resource.router, prefix="/v1")
-    for part in (audit, operations, console):
+    for part in (audit, report, operations, console):
         app.include_router(part.router)
     return app
 

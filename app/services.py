@@ -10,6 +10,7 @@ from app.audit.service import Audit
 from app.auth import Authenticator
 from app.config import Config
 from app.protocol.sealing import Seal
+from app.reloading import reloading
 from app.settings import Settings
 from app.store.store import Store, open_store
 from app.upstream.catalog import Catalog
@@ -38,6 +39,8 @@ async def open_services(
             _ = services.authenticator, services.chat  # built now, so that no call waits for an import
             await resources.enter_async_context(store.maintained(services.days_kept))
             await resources.enter_async_context(store.keys.activity.flushing())
+            if settings.config:
+                await resources.enter_async_context(reloading(settings.config, services.use_catalog))
             await resources.enter_async_context(services.responses.jobs.running(settings.drain_seconds))
         yield services
 
@@ -58,13 +61,18 @@ class Services:
     async def seal(self, project: str) -> Seal:
         return Seal(await self.store.keys.secret("seal"), project)
 
-    @cached_property
+    def use_catalog(self, catalog: Catalog) -> None:
+        """Puts a new config file in force. Calls under way keep the model that they have."""
+        self.catalog = self.upstream.catalog = catalog
+        self.tools.configure(catalog.config)
+
+    @property
     def config(self) -> Config:
-        return self.settings.read_config()
+        return self.catalog.config
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog(self.config)
+        return Catalog(self.settings.read_config())
 
     @cached_property
     def authenticator(self) -> Authenticator:
@@ -93,12 +101,12 @@ class Services:
 
     @cached_property
     def responses(self) -> Responses:
-        return Responses(Backend(self.catalog, self.upstream, self.store, self.tools, self.settings))
+        return Responses(Backend(self.upstream, self.store, self.tools, self.settings))
 
     @property
     def conversations(self) -> Conversations:
         return self.responses.conversations
 
-    @cached_property
+    @property
     def _rebuilder(self) -> Rebuilder:
         return Rebuilder(self.catalog, self.tools)

@@ -13,7 +13,7 @@ LAYERS = [
     {"services"},
     {"messages", "completions"},
     {"responses", "chat", "audit", "retrieval", "report"},
-    {"tools", "auth"},
+    {"tools", "auth", "reloading"},
     {"fitting", "journal"},
     {"upstream", "store", "encoders"},
     {"protocol", "settings", "observing"},

@@ -1,6 +1,7 @@
 """What every request goes through: it gets an id, any error becomes a reply, and it is logged and counted."""
 
 import asyncio
+import contextlib
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -20,6 +21,8 @@ from app.protocol import adjustments
 from app.protocol.arrival import note_arrival
 from app.protocol.codec import invalid
 from app.protocol.ids import new_id
+from app.report.noting import note_request
+from app.services import Services
 
 ErrorReply = Callable[[Request, ApiError], Awaitable[Response]]
 
@@ -94,4 +97,14 @@ async def raise_as_api_error(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException) and error.status_code == 405:
         raise InvalidRequest(f"This path does not take {request.method}.", status=405, headers=error.headers)
     problem = f"Nothing is at {request.scope['path']}. A client's base URL ends in /inference/v1 or /v1."
-    raise NotFound(problem, code="unknown_route")
+    await _report_unknown_route(request, refusal := NotFound(problem, code="unknown_route"))
+    raise refusal
+
+
+async def _report_unknown_route(request: Request, refusal: NotFound) -> None:
+    """By the first part of its path alone, since the rest may hold a client's ids."""
+    services: Services = request.app.state.services
+    if route := re.match(r"/v1/[^/]*", request.scope["path"]):
+        with contextlib.suppress(ApiError):
+            caller = await services.authenticator.by_headers(request.headers, "call")
+            note_request(services.store.keys.activity, caller, route[0], None, adjustments.Adjustments(), refusal)

@@ -6,6 +6,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 lazy import asyncio
 
@@ -13,6 +14,7 @@ import typer
 lazy import uvicorn
 
 from app.cli.support import migrate_database, note, with_services
+lazy from app.cli import demo_report
 lazy from app.cli.demo_seed import seed
 lazy from app.logs import logging_config
 lazy from app.settings import Settings
@@ -44,7 +46,8 @@ def serve(
         settings.require_sarvam_key()
         for name, meant in Settings.likely_typos().items():
             note(f"{name} is not a setting, and is ignored. Did you mean {meant}?")
-        Catalog(settings.read_config())
+        for warning in Catalog(settings.read_config()).warnings:
+            note(warning)
         Egress(settings.allowed_hosts)
         location = migrate_database()
         origin = f"http://{f'[{host}]' if ':' in host else host}:{port}"
@@ -101,8 +104,12 @@ def _simulated_sarvam() -> Iterator[None]:
         os.environ.update(
             SARVAM_API_KEY=key, SARVAM_BASE_URL=simulator.base_url, SMRITI_DATABASE_URL=f"sqlite:///{folder}/demo.db"
         )
-        with_services(lambda services: services.store.keys.add(DEMO_KEY, "default", "admin"))
+        with_services(lambda services: services.store.keys.add(DEMO_KEY, "default", "admin", label="Demo"))
         asyncio.run(seed(simulator))
+        asyncio.run(demo_report.seed_report())
+        if not Settings.load().config:
+            (config := Path(folder, "smriti.toml")).write_text(demo_report.CONFIG)
+            os.environ["SMRITI_CONFIG"] = str(config)
         note("Demo mode: replies are simulated. Nothing goes to Sarvam, and the database is deleted on exit.")
         note(f"API key: {DEMO_KEY} (it opens the console too)")
         yield

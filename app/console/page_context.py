@@ -21,6 +21,7 @@ class PageContext:
     services: Services
     request: Request
     session: Session
+    form: dict[str, str]
 
     @property
     def audit(self) -> Audit:
@@ -40,9 +41,10 @@ class PageContext:
 async def _signed_in(request: Request) -> PageContext:
     services = request.app.state.services
     session = request.scope["console_session"] = await Sessions(services).resume(request.cookies.get(COOKIE, ""))
-    if request.method == "POST" and not session.sent(await read_form(request)):
+    form = await read_form(request) if request.method == "POST" else {}
+    if request.method == "POST" and not session.sent(form):
         raise Forbidden("This form is from another session, so nothing was done. Open the page again.")
-    return PageContext(services, request, session)
+    return PageContext(services, request, session, form)
 
 
 SignedIn = Annotated[PageContext, Depends(_signed_in)]

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.console import erasing, exporting, reports, signing_in, threads
+from app.console import erasing, exporting, keys, migration_report, reports, signing_in, threads
 from app.console.page_context import SignedIn
 from app.console.rendering import ROOT, redirect, render, static_file
 from app.errors import ApiError, NotFound, Unauthorized
@@ -15,6 +15,9 @@ router.add_api_route("/threads/{id}", threads.transcript)
 router.add_api_route("/turns/{id}", threads.turn)
 router.add_api_route("/usage", reports.usage)
 router.add_api_route("/access", reports.access_log)
+router.add_api_route("/report", migration_report.report)
+router.add_api_route("/keys", keys.keys, methods=["GET", "POST"])
+router.add_api_route("/keys/{key_id}/revoke", keys.revoke, methods=["GET", "POST"])
 router.add_api_route("/export", exporting.export)
 router.add_api_route("/erase", erasing.erase, methods=["GET", "POST"])
 router.add_api_route("/sign-in", signing_in.sign_in, methods=["GET", "POST"])

@@ -1,5 +1,7 @@
 """For each thing that calls met, a sentence on what happened and one on how to end it."""
 
+import contextlib
+
 from app.errors import NotFound
 from app.protocol.codec import encode
 from app.report.noting import ANOTHER_NUMBER
@@ -28,6 +30,8 @@ _REFUSALS = {
     "unsupported_parameter": "Remove `{subject}`. The error's message says what to use instead.",
     "unsupported_route": "Keep that call with another provider.",
     "unknown_route": "Keep that call with another provider.",
+    "key_expired": "Give the app a new key: `smriti keys create --project {project}`.",
+    "key_revoked": "Give the app a new key, or stop it.",
     "request_too_large": "Send less in one request.",
 }
 
@@ -36,9 +40,7 @@ def explain(seen: Activity, catalog: Catalog) -> tuple[str, str]:
     if seen.subject == OTHER:
         return "There were too many different names to list, or names that were not plain.", "Read the app's own log."
     if seen.kind == "stand_in":
-        line = f"{encode(seen.subject).decode()} = {encode(seen.detail).decode()}"
-        way_out = f"Send `{seen.detail}` as `model`, or add `{line}` under [projects.{_table(seen)}.aliases]."
-        return f"`{seen.detail}` answered for `{seen.subject}`.", way_out
+        return f"`{seen.detail}` answered for `{seen.subject}`.", _after_stand_in(seen, catalog)
     if seen.kind == "refused":
         return f"`{seen.subject}` was refused: {seen.detail}.", _after_refusal(seen, catalog)
     if seen.subject == "history":
@@ -50,6 +52,21 @@ def explain(seen: Activity, catalog: Catalog) -> tuple[str, str]:
         return f"`{seen.subject}` was changed to fit the model.", way_out
     way_out = "Use /chat/completions." if seen.subject == "prompt" else f"Send `{seen.subject}` that way yourself."
     return f"`{seen.subject}` was changed: {seen.detail}.", way_out
+
+
+def _after_stand_in(seen: Activity, catalog: Catalog) -> str:
+    """The alias keeps the stand-in's effort, or a model that did not think would begin to."""
+    target, first_step = encode(seen.detail).decode(), "If it does the job"
+    with contextlib.suppress(NotFound):
+        resolution = catalog.resolution(seen.subject, seen.project)
+        usual = (resolution.stand_ins or resolution.own)[0]
+        if usual.id != seen.detail:
+            return f"It is a fallback, so `{resolution.first.id}` was failing. `smriti doctor` checks that model."
+        if usual.effort:
+            target = f'{{ model = {target}, effort = "{usual.effort}" }}'
+        if usual.think_tags:
+            first_step = "Once the app no longer looks for <think> tags"
+    return f"{first_step}, add `{encode(seen.subject).decode()} = {target}` under [projects.{_table(seen)}.aliases]."
 
 
 def _after_refusal(seen: Activity, catalog: Catalog) -> str:

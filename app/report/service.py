@@ -48,11 +48,8 @@ async def migration_report(keys: Keys, catalog: Catalog, project: str | None, da
     """Of the keys that called in the last `days`, with what they met in that time. Counts are not limited to it."""
     rows = await keys.activity.since(project, int(time.time()) - days * 86400)
     labels = {entry.id: entry.label for entry in await keys.entries()}
-    reports = []
-    for (_, key_id), of_key in groupby(sorted(rows, key=_key_of), _key_of):
-        seen = list(of_key)
-        if calls := next((row for row in seen if row.kind == "call"), None):
-            reports.append(_key_report(calls, labels.get(key_id, ""), seen, catalog))
+    of_calls = sorted((row for row in rows if row.kind != "audit"), key=_key_of)
+    reports = [_key_report([*seen], labels, catalog) for _, seen in groupby(of_calls, _key_of)]
     return sorted(reports, key=lambda report: list(VERDICTS).index(report.verdict))
 
 
@@ -60,10 +57,12 @@ def _key_of(row: Activity) -> tuple[str, str]:
     return row.project, row.key_id
 
 
-def _key_report(calls: Activity, label: str, seen: list[Activity], catalog: Catalog) -> KeyReport:
+def _key_report(seen: list[Activity], labels: dict[str, str], catalog: Catalog) -> KeyReport:
     met = sorted((row for row in seen if row.kind in _KINDS), key=lambda row: (_KINDS.index(row.kind), -row.times))
     findings = [
         Finding(row.kind, row.subject, row.detail, row.times, row.last_seen_at, *explain(row, catalog)) for row in met
     ]
     verdict: Verdict = "unchanged" if not met else "refused" if met[0].kind == "refused" else "changed"
-    return KeyReport(calls.project, calls.key_id, label, verdict, calls.times, calls.last_seen_at, findings)
+    project, key_id = _key_of(seen[0])
+    calls, last_call_at = sum(row.times for row in seen if row.kind == "call"), max(row.last_seen_at for row in seen)
+    return KeyReport(project, key_id, labels.get(key_id, ""), verdict, calls, last_call_at, findings)

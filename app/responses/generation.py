@@ -21,7 +21,6 @@ from app.responses.tool_runner import ToolRunner
 from app.settings import Settings
 from app.store.store import Store
 from app.tools.tool_services import ToolServices
-from app.upstream.catalog import Catalog
 from app.upstream.client import Upstream
 from app.upstream.faults import NO_RETRY
 from app.upstream.meter import Meter
@@ -31,7 +30,6 @@ STORED_ID_HEADER = "x-smriti-response-id"
 
 @dataclass(frozen=True, slots=True)
 class Backend:
-    catalog: Catalog
     upstream: Upstream
     store: Store
     tools: ToolServices

@@ -32,13 +32,20 @@ class KeyEntry(Struct):
     revoked_at: int | None
     label: str
     expires_at: int | None
-    last_used_at: int | None
+    last_used_at: int | None = None
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.project, self.id, self.role)
 
     @property
     def state(self) -> Literal["active", "expired", "revoked"]:
         if self.revoked_at:
             return "revoked"
         return "expired" if self.expires_at and self.expires_at <= time.time() else "active"
+
+
+_ENTRIES = sa.select(*keys.c[KeyEntry.__struct_fields__[:-1]])
 
 
 def digest_of(key: str) -> bytes:
@@ -87,16 +94,18 @@ class Keys:
         return key_id
 
     async def caller_of(self, digest: bytes) -> Caller | None:
-        return await self._caller(keys.c.digest == digest)
+        """None for a key that does not work. The report then tells of one that once did."""
+        if (key := await self._entry(keys.c.digest == digest)) and key.state != "active":
+            self.activity.note(key.caller, "refused", "Authorization", f"key_{key.state}")
+        return key.caller if key and key.state == "active" else None
 
     async def caller_with_id(self, key_id: str) -> Caller | None:
-        return await self._caller(keys.c.id == key_id)
+        key = await self._entry(keys.c.id == key_id)
+        return key.caller if key and key.state == "active" else None
 
-    async def _caller(self, which: sa.ColumnElement[bool]) -> Caller | None:
-        is_in_date = keys.c.expires_at.is_(None) | (keys.c.expires_at > int(time.time()))
-        query = sa.select(keys.c.project, keys.c.id, keys.c.role).where(which, keys.c.revoked_at.is_(None), is_in_date)
-        row = await self._database.read(lambda connection: connection.execute(query).first())
-        return Caller(*row) if row else None
+    async def _entry(self, which: sa.ColumnElement[bool]) -> KeyEntry | None:
+        row = await self._database.read(lambda connection: connection.execute(_ENTRIES.where(which)).first())
+        return KeyEntry(*row) if row else None
 
     async def digest_by_id(self, key_id: str) -> bytes | None:
         query = sa.select(keys.c.digest).where(keys.c.id == key_id)
@@ -105,10 +114,10 @@ class Keys:
 
     async def entries(self) -> list[KeyEntry]:
         await self.activity.flush()
-        own_activity = (key_activity.c.project == keys.c.project) & (key_activity.c.key_id == keys.c.id)
-        last_used_at = sa.select(sa.func.max(key_activity.c.last_seen_at)).where(own_activity).scalar_subquery()
-        stored = keys.c[KeyEntry.__struct_fields__[:-1]]
-        query = sa.select(*stored, last_used_at.label("last_used_at")).order_by(keys.c.project, keys.c.created_at)
+        is_own = (key_activity.c.project == keys.c.project) & (key_activity.c.key_id == keys.c.id)
+        last_use = sa.select(sa.func.max(key_activity.c.last_seen_at)).where(is_own, key_activity.c.kind != "refused")
+        query = _ENTRIES.add_columns(last_use.scalar_subquery().label("last_used_at"))
+        query = query.order_by(keys.c.project, keys.c.created_at)
         return await self._database.read(
             lambda connection: [KeyEntry(**row) for row in connection.execute(query).mappings()]
         )

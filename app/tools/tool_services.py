@@ -27,12 +27,15 @@ class ToolServices:
         egress = Egress(settings.allowed_hosts)
         self._http = new_session()  # for the operator's own endpoints, which need no guard
         self.mcp, self.images, self.sandbox = McpServers(egress), Images(egress), Sandbox()
-        self.search = WebSearch(config.web_search, self._http)
-        self.hosted = HostedFunctions(config.functions, self._http)
-        self.can_search = config.web_search is not None
+        self.configure(config)
         self.subprocesses = Subprocesses()
         self._files = FileReader(self.subprocesses)
         self.timeout, self.max_rounds = settings.tool_timeout, settings.max_tool_rounds
+
+    def configure(self, config: Config) -> None:
+        self.search = WebSearch(config.web_search, self._http)
+        self.hosted = HostedFunctions(config.functions, self._http)
+        self.can_search = config.web_search is not None
 
     async def aclose(self) -> None:
         async with self._http, aclosing(self.images), self.sandbox:

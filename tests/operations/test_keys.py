@@ -24,7 +24,7 @@ def test_a_key_is_made_shared_within_its_project_listed_and_revoked(gateway):
     assert gateway.smriti("keys", "revoke", key_id).returncode == 0
     eventually(lambda: gateway.http(key).get("/models").status_code == 401, seconds=5)
     row = next(line for line in gateway.smriti("keys", "list").stdout.splitlines() if key_id in line)
-    assert row.split()[:6] == [key_id, "acme", "api", key[-4:], time.strftime("%Y-%m-%d"), "revoked"]
+    assert row.split()[:7] == [key_id, "acme", "api", key[-4:], *[time.strftime("%Y-%m-%d")] * 2, "revoked"]
 
 
 def test_an_app_keeps_its_fireworks_key(gateway):
@@ -42,6 +42,9 @@ def test_an_app_keeps_its_fireworks_key(gateway):
         (["create", "--project", "two words"], "", "project's name"),
         (["create", "--project", "p", "--adopt"], "short", "16 to 512"),
         (["create", "--project", "p", "--adopt"], SARVAM_KEY, "Sarvam key"),
+        (["create", "--project", "p", "--expires", "2020-01-01"], "", "in the future"),
+        (["create", "--project", "p", "--expires", "31/12/2099"], "", "2026-12-31"),
+        (["create", "--project", "p", "--label", "a\x1b[2J"], "", "one line"),
         (["revoke", "key_unknown"], "", "No such key"),
     ],
 )

@@ -11,6 +11,7 @@ from app.protocol.items import Role
 from app.protocol.request import ReasoningOptions, TextFormat
 from app.protocol.response import Failure
 from app.protocol.status import Status
+from app.report.service import KeyReport
 from app.store.records import Access, UsageRow
 
 _Text = str | None
@@ -143,7 +144,7 @@ def _chat() -> Json:
 
 def _audit() -> Json:
     """These are Structs, encoded as they are."""
-    roots = [ThreadSummary, Hit, Transcript, SentRequest, UsageRow, Erasure, Access]
+    roots = [KeyReport, ThreadSummary, Hit, Transcript, SentRequest, UsageRow, Erasure, Access]
     _, found = msgspec.json.schema_components(roots, ref_template=COMPONENTS + "Audit{name}")
     return {f"Audit{name}": portable(definition, {}) for name, definition in found.items()}
 

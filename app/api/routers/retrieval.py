@@ -30,7 +30,6 @@ _RERANK = described(
         usage=_USAGE,
     ),
     sent(RerankRequest),
-    example={"query": "rivers of India", "documents": ["The Kaveri flows east.", "Tea grows in Assam."]},
 )
 
 

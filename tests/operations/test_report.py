@@ -1,0 +1,93 @@
+"""The migration report, through the API and the command."""
+
+import json
+import uuid
+
+import pytest
+
+from app.store.key_activity import MAX_SUBJECTS
+from tests.support.talk import MODEL
+
+LLAMA = "accounts/fireworks/models/llama-v3p1-8b-instruct"
+GUARD = "accounts/fireworks/models/llama-guard-3-8b"
+SECRET = "my card is 4111"
+
+
+@pytest.fixture
+def project():
+    return uuid.uuid4().hex
+
+
+def chat(http, **fields):
+    body = {"model": MODEL, "messages": [{"role": "user", "content": SECRET}]}
+    return http.post("/chat/completions", json=body | fields)
+
+
+def report(gateway, project, **query):
+    reply = gateway.http(gateway.new_key(project, "viewer")).get(f"{gateway.origin}/audit/report", params=query)
+    return reply.json()["data"] if reply.is_success else reply.status_code
+
+
+def findings(key):
+    return [(each["kind"], each["subject"], each["detail"], each["count"]) for each in key["findings"]]
+
+
+@pytest.mark.on_both_databases
+def test_each_key_gets_a_verdict_with_counts_and_the_change_that_would_end_it(gateway, project):
+    clean, old, broken = (gateway.http(gateway.new_key(project)) for _ in range(3))
+    chat(clean)
+    stand_in = chat(old, model=LLAMA, bad_words=["x"]).json()["model"]
+    old.post("/responses", json={"model": LLAMA, "input": SECRET, "stream": True})
+    chat(broken, model=GUARD)
+    chat(broken, temperature=9)
+    broken.post("/batches/a-private-id")
+
+    keys = report(gateway, project)
+
+    assert [(key["verdict"], key["calls"]) for key in keys] == [("refused", 3), ("changed", 2), ("unchanged", 1)]
+    assert sorted(findings(keys[0])) == [
+        ("refused", "/v1/batches", "unknown_route", 1),
+        ("refused", GUARD, "model_not_found", 1),
+        ("refused", "temperature", "invalid_request_error", 1),
+    ]
+    assert findings(keys[1]) == [("stand_in", LLAMA, stand_in, 2), ("adjusted", "bad_words", "dropped", 1)]
+    assert (report(gateway, "another"), report(gateway, "another", project=project)) == ([], 403)
+
+
+def test_the_advised_alias_ends_the_finding_and_keeps_the_calls_the_same(own_gateway, sarvam):
+    gateway = own_gateway()
+    chat(gateway.http(), model=LLAMA)
+    [key] = report(gateway, "default")
+    *_, line, table = key["findings"][0]["remedy"].removesuffix(".").split("`")
+
+    aliased = own_gateway(config=f"{table.removeprefix(' under ')}\n{line}")
+
+    assert "x-smriti-adjusted" not in chat(aliased.http(), model=LLAMA).headers
+    assert sarvam.calls[0].body == sarvam.calls[1].body
+
+
+def test_a_client_cannot_fill_it_or_put_its_text_in_it(gateway, project):
+    http = gateway.http(gateway.new_key(project))
+    for batch in range(6):
+        chat(http, **{f"field_{batch}_{number}": 1 for number in range(30)})
+        report(gateway, project)
+    chat(http, model="accounts/acme/models/<b>")
+    chat(http, **{SECRET: 1})
+
+    [key] = report(gateway, project)
+
+    assert len(key["findings"]) == MAX_SUBJECTS + 2
+    assert sum(each["count"] for each in key["findings"]) == 182
+    assert not any(text in json.dumps(key) for text in ("4111", "<b>"))
+
+
+def test_an_app_whose_key_has_expired_shows_in_the_command(gateway, project):
+    options = ("--project", project, "--label", "Till", "--expires", "2099-01-01")
+    http = gateway.http(gateway.smriti("keys", "create", *options).stdout.strip())
+    gateway.database.sql("UPDATE keys SET expires_at = 1 WHERE project = :project", project=project)
+
+    assert chat(http).status_code == 401
+    assert findings(report(gateway, project)[0]) == [("refused", "Authorization", "key_expired", 1)]
+    printed = gateway.smriti("report", "--project", project).stdout
+    assert printed.startswith(f"{project}, Till (key_")
+    assert f"smriti keys create --project {project}" in printed
