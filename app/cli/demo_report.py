@@ -11,10 +11,10 @@ from app.store.keys import new_key
 
 CONFIG = """
 [projects.bookshop]
-budget_inr = { day = 0.2, month = 5 }
+budget_inr = { day = 0.015, month = 0.3 }
 
 [projects.tutor]
-budget_inr = { month = 2 }
+budget_inr = { month = 0.1 }
 """
 
 _FIREWORKS = "accounts/fireworks/models/"

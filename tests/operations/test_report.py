@@ -23,7 +23,7 @@ def chat(http, **fields):
     return http.post("/chat/completions", json=body | fields)
 
 
-def report(gateway, project, **query):
+def report(gateway, project, /, **query):
     reply = gateway.http(gateway.new_key(project, "viewer")).get(f"{gateway.origin}/audit/report", params=query)
     return reply.json()["data"] if reply.is_success else reply.status_code
 
