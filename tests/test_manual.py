@@ -49,9 +49,10 @@ def test_the_config_example_loads(tmp_path):
 
 def test_every_setting_and_catalog_key_is_explained():
     settings = [field.validation_alias or f"SMRITI_{name.upper()}" for name, field in Settings.model_fields.items()]
-    keys = [name for name in Model.__struct_fields__ if name != "id"]
+    keys = [name for name in Model.__struct_fields__ if name not in ("id", "upstream")]
 
-    assert [name for name in settings + keys if f"`{name}" not in page("docs/configuration.md")] == []
+    assert [name for name in settings if f"`{name}" not in page("docs/configuration.md")] == []
+    assert [name for name in keys if f"`{name}" not in page("docs/models.md")] == []
 
 
 def test_the_chat_table_gives_every_field_the_handling_that_the_code_gives_it():

@@ -13,6 +13,7 @@ from app.upstream.answer import Answer
 from app.upstream.call import Call
 from app.upstream.choices import ChoiceReader
 from app.upstream.faults import NO_RETRY, broke_off
+from app.upstream.mending import Expected
 from app.upstream.meter import Meter
 from app.upstream.replies import CHAT_REPLY, ChatChoice, ChatMessage
 from app.upstream.routing import Routing
@@ -58,7 +59,7 @@ class ChoiceCalls:
                 error.param = self._plan.sent_as.get(re.split(r"[.\[]", error.param)[0], error.param)
             raise
         if reader.finish_reason is None:
-            raise broke_off()
+            raise broke_off(self._plan.model.provider)
         await pass_on(reader.close())
         return reader.finish_reason
 
@@ -76,18 +77,20 @@ class ChoiceCalls:
         return call
 
     def refit(self, refused: Call, error: ApiError) -> bool:
+        if refused.model.id != self._routing.model.id:  # another choice has moved on, and may have its answer already
+            return True
         if self._plan.budget.lower(refused.body["max_tokens"], error):
             return True
         return not self._meter.has_answer and self._routing.switch(refused.model, error)
 
     def _new_reader(self) -> ChoiceReader | TaggingReader:
-        return choice_reader(self._index, self._plan.model, self._plan.withhold_reasoning)
+        return choice_reader(self._index, self._plan.model, self._plan.withhold_reasoning, Expected(self._plan.body))
 
     async def _whole(self) -> ChatChoice:
         reply = await self._meter.call(self, lambda answer: answer.whole(CHAT_REPLY))
         self._plan.budget.report()
         if not reply.choices:
-            raise broke_off()
+            raise broke_off(self._plan.model.provider)
         return reply.choices[0]
 
     async def _conforming(self, grammar: Grammar) -> ChatChoice:

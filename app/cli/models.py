@@ -14,7 +14,7 @@ def models(
     name: Annotated[str | None, typer.Argument(metavar="[ID]", help="A Fireworks id, Sarvam id or alias.")] = None,
     project: Annotated[str | None, typer.Option(metavar="NAME", help="Apply this project's settings too.")] = None,
 ) -> None:
-    """List the models, aliases and stand-ins, or say which model answers for ID, why, and at what price."""
+    """List the models, aliases and stand-ins. With ID, say which model answers for it, why, and at what price."""
     settings = Settings.load()
     catalog = Catalog(settings.read_config())
     for warning in catalog.warnings:

@@ -79,7 +79,7 @@ class Examiner:
     async def _send(self, route: Route, model: Model, body: Json, read: evidence.ReadAnswer) -> Outcome:
         await asyncio.sleep(self._next_call_at - time.monotonic())
         self._next_call_at = time.monotonic() + self._interval
-        # The client drops a refused field unless it is strict, and remembers the refusal unless it is new.
+        # The client drops a refused field unless it is strict, and slows down after a 429 unless it is new.
         async with aclosing(Upstream(self._settings, self._catalog)) as upstream:
             meter = Meter(upstream, _DOCTOR, Adjustments(strict=True), None)
             return await meter.call(_OneCall(Call(route, model, model.id, body)), lambda answer: read(answer, route))

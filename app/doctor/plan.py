@@ -18,7 +18,7 @@ _SECONDS_PER_CALL = 1.5
 def make_plan(catalog: Catalog, names: list[str], *, everything: bool, stand_ins: bool) -> Plan:
     """With no names, it covers what the gateway may use unasked: the aliases, the fallbacks and the stand-ins."""
     try:
-        needed = [catalog.resolve(name) for name in names]
+        needed = [catalog.resolution(name, None, stand_ins).first for name in names]
     except NotFound as error:
         raise SetupError(error.message) from None
     if elsewhere := [model.id for model in needed if not _is_sarvams_chat_model(model)]:

@@ -6,13 +6,16 @@ from app.protocol.chat import ChoiceDelta
 from app.protocol.items import Item, Message, Reasoning, Text, text_of
 from app.upstream.catalog import Model
 from app.upstream.choices import ChoiceReader
+from app.upstream.mending import ANYTHING, Expected
 from app.upstream.replies import ChatChoice
 
 OPENING, CLOSING = "<think>", "</think>"
 
 
-def choice_reader(index: int, model: Model, withhold_reasoning: bool) -> ChoiceReader | TaggingReader:
-    reader = ChoiceReader(index, withhold_reasoning=withhold_reasoning)
+def choice_reader(
+    index: int, model: Model, withhold_reasoning: bool, expected: Expected = ANYTHING
+) -> ChoiceReader | TaggingReader:
+    reader = ChoiceReader(index, withhold_reasoning=withhold_reasoning, expected=expected)
     return TaggingReader(index, reader) if model.think_tags else reader
 
 

@@ -14,6 +14,7 @@ from app.protocol.usage import Usage
 from app.upstream.call import Call
 from app.upstream.choices import NO_REASON_GIVEN
 from app.upstream.faults import Fault
+from app.upstream.mending import Expected
 from app.upstream.replies import CHAT_REPLY, STREAM_EVENT, ChatChoice, ChatReply, Reply, StreamEvent
 
 # A connection is used again only if its body was read to the end, which normally follows the last event at once.
@@ -29,6 +30,7 @@ class Answer:
         self._first_frames: list[bytes] = []
         self._fault: Fault | None = None
         self._is_over = self._has_finish_reason = False
+        self.expected = Expected(call.body)
 
     async def begin(self) -> None:
         """Waits for a stream's first event. An error there is raised as a refusal, before anyone is told of a 200."""

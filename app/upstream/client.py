@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import urllib.request
-from collections import defaultdict
 from collections.abc import AsyncIterable, Awaitable, Callable
 from contextlib import nullcontext
 
@@ -15,7 +14,6 @@ from httpx_aiohttp import AiohttpTransport
 from app.config import UpstreamConfig
 from app.errors import TooLarge, UpstreamError
 from app.protocol.codec import invalid
-from app.protocol.usage import Route
 from app.settings import Settings
 from app.upstream.answer import Answer
 from app.upstream.call import Call
@@ -29,6 +27,7 @@ CONNECT_SECONDS = 10
 IDLE_CONNECTION_SECONDS = 4
 
 _PATHS = {"responses": "responses", "chat": "chat/completions", "embeddings": "embeddings", "rerank": "rerank"}
+_HEADERS = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "smriti"}
 _NEVER_BLOCKING_BYTES = 2**15  # aiohttp buffers twice this before it waits
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -38,17 +37,17 @@ log = logging.getLogger(__name__)
 class _Server:
     """One upstream's address, key and connections."""
 
-    def __init__(self, base_url: str, key: str | None, transport: httpx.AsyncBaseTransport | None) -> None:
-        self.key = key
+    def __init__(self, base_url: str, transport: httpx.AsyncBaseTransport | None) -> None:
         self.urls = {route: httpx.URL(f"{base_url.rstrip('/')}/{path}") for route, path in _PATHS.items()}
-        self.headers = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "smriti"}
-        if key:
-            self.headers["authorization"] = f"Bearer {key}"
+        self.use_key(None)
         # The transport is called directly, since `httpx.AsyncClient` would add a sixth to a call's CPU.
         self.transport = transport or AiohttpTransport(
             limits=httpx.Limits(max_connections=None, keepalive_expiry=IDLE_CONNECTION_SECONDS),
             proxy=_proxy_for(httpx.URL(base_url)),
         )
+
+    def use_key(self, key: str | None) -> None:
+        self.key, self.headers = key, _HEADERS | ({"authorization": f"Bearer {key}"} if key else {})
 
 
 class Upstream:
@@ -56,11 +55,12 @@ class Upstream:
         self.catalog, self.retries = catalog, settings.upstream_retries
         self.outages = Outages()
         self.limits = Limits()
-        self.refused_fields: defaultdict[tuple[str, Route], set[str]] = defaultdict(set)
         self.stand_ins = settings.stand_ins and not settings.strict
         self._transport, self._timeout = transport, settings.upstream_timeout
-        self._sarvam = _Server(str(settings.sarvam_base_url), settings.require_sarvam_key(), transport)
+        self._sarvam = _Server(str(settings.sarvam_base_url), transport)
+        self._sarvam.use_key(settings.require_sarvam_key())
         self._others: dict[UpstreamConfig, _Server] = {}
+        self._key_read_for: dict[UpstreamConfig, Catalog] = {}
 
     async def aclose(self) -> None:
         for server in (self._sarvam, *self._others.values()):
@@ -98,9 +98,13 @@ class Upstream:
     def _server_of(self, model: Model) -> _Server:
         if not model.upstream:
             return self._sarvam
-        config = self.catalog.config.upstreams[model.upstream]
+        if (config := self.catalog.config.upstreams.get(model.upstream)) is None:
+            raise Unreachable(f"{model.provider} has been taken out of the config file.")
         if config not in self._others:
-            self._others[config] = _Server(config.base_url, config.read_key(), self._transport)
+            self._others[config] = _Server(config.base_url, self._transport)
+        if self._key_read_for.get(config) is not self.catalog:  # so that reloading the config rotates the key
+            self._others[config].use_key(config.read_key())
+            self._key_read_for[config] = self.catalog
         return self._others[config]
 
     async def _post(self, server: _Server, call: Call) -> httpx.Response:
@@ -133,7 +137,7 @@ class Upstream:
             )
         if isinstance(cause, _UNREADABLE):
             return UpstreamError(f"{provider} sent a reply that could not be read.", code="upstream_unreadable")
-        return broke_off()
+        return broke_off(provider)
 
 
 def _was_never_sent(error: BaseException) -> bool:

@@ -25,7 +25,7 @@ class ErrorBody(Struct):
     type: str | None = None
 
 
-class MayFail(Struct):
+class MayFail(Struct, kw_only=True):
     """Anything that may carry an error, nested or flat."""
 
     error: ErrorBody | str | None = None

@@ -67,8 +67,6 @@ class Routing[T]:
 
     def switch(self, failed: Model, error: ApiError) -> bool:
         """Whether there is now another model to send the request to."""
-        if failed.id != self.model.id:  # another choice of the same request has switched already
-            return True
         if len(self._resolution.own + self._resolution.stand_ins) == 1 or not (health := _health_after(error)):
             return False
         self._outages.note(failed, health)

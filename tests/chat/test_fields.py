@@ -181,12 +181,9 @@ def test_a_refusal_by_sarvam_names_the_field_that_was_sent(chat, sarvam, sent, b
     assert chat(**sent).json()["error"]["param"] == param
 
 
-def test_min_tokens_is_sent_until_sarvam_refuses_it(own_gateway, sarvam):
-    http = own_gateway().http()
-    replies = [http.post("/chat/completions", json={"model": MODEL, "messages": HI, "min_tokens": 5}) for _ in range(2)]
-
-    assert [adjusted(reply) for reply in replies] == [["min_tokens=dropped"]] * 2
-    assert [call.body.get("min_tokens") for call in sarvam.calls] == [5, None, None]
+def test_min_tokens_is_sent_and_dropped_if_sarvam_refuses_it(chat, sarvam):
+    assert adjusted(chat(min_tokens=5)) == ["min_tokens=dropped"]
+    assert [call.body.get("min_tokens") for call in sarvam.calls] == [5, None]
 
 
 def test_strict_mode_refuses_an_effort_that_was_sent_but_not_one_that_a_schema_implies(own_gateway, sarvam):
@@ -315,11 +312,3 @@ def test_an_overflow_with_no_numbers_is_tried_a_bounded_number_of_times(chat, sa
 
     assert chat(max_tokens=100_000).status_code == 400
     assert [call.body["max_tokens"] for call in sarvam.calls] == [100_000, 25_000, 6250, 1562, 390, 97]
-
-
-@pytest.mark.parametrize("path", ["/rerank"])
-def test_routes_that_sarvam_lacks_say_so(http, path):
-    reply = http.post(path, json={})
-
-    assert reply.status_code == 400
-    assert "Sarvam has no counterpart" in reply.json()["error"]["message"]

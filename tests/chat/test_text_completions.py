@@ -78,7 +78,7 @@ def test_the_start_of_an_answer_is_continued_and_the_header_says_how(http, sarva
 def test_a_stream_that_is_cut_raises(client, sarvam):
     sarvam.script(Reply("one two three", cut_after=2))
 
-    with pytest.raises(openai.APIError, match="ended before the answer"):
+    with pytest.raises(openai.APIError, match="ended the connection before the answer"):
         list(client.completions.create(model=MODEL, prompt="hi", stream=True))
 
 

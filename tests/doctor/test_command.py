@@ -27,18 +27,20 @@ def test_no_consent_means_no_paid_call(doctor, sarvam, monkeypatch, stdin):
 
     assert (run.status, bodies(sarvam)) == (0, [{}])
     assert "Only a paid call proves" in run.out
-    assert "up to 36 small paid calls: about 1 min, and roughly Rs 3 at most" in run.err
+    assert "up to 43 small paid calls: about 2 min, and roughly Rs 3 at most" in run.err
     assert "--yes" in run.err
 
 
-def test_consent_at_the_prompt_checks_the_default_and_the_aliases(doctor, sarvam, config, monkeypatch):
+def test_consent_at_the_prompt_checks_the_default_the_aliases_and_the_stand_ins(doctor, sarvam, config, monkeypatch):
     config.write_text('aliases = { bot = "gemma4", other = "accounts/fireworks/models/gemma-4-31b-it" }')
     monkeypatch.setattr(sys, "stdin", Terminal("y\n"))
     run = doctor()
 
     assert run.status == 0
-    assert "Checking glm5.3, gemma4 takes" in run.err
-    assert {body["model"] for body in bodies(sarvam)[1:]} == {"glm5.3", "gemma4"}
+    checked = ["glm5.3", "gemma4", "deepseekv4.1-flash-1017", "glm5.3-flash"]
+    assert f"Checking {', '.join(checked)} takes" in run.err
+    assert {body["model"] for body in bodies(sarvam)[1:]} == set(checked)
+    assert "chat: stands in, with effort none" in run.checks("agrees")
 
 
 def test_a_bad_key_is_found_for_free(doctor, sarvam):
@@ -80,8 +82,9 @@ def test_a_database_that_is_down_fails_the_run_but_not_the_other_checks(doctor):
     assert run.checks("agrees")
 
 
-def test_a_fireworks_model_that_sarvam_lacks_is_refused_before_any_call(doctor, sarvam):
-    run = doctor("--model", "accounts/fireworks/models/llama-v3", "--yes")
+@pytest.mark.parametrize(("slug", "stand_ins"), [("llama-guard-3-8b", 1), ("llama-v3-8b-instruct", 0)])
+def test_a_model_with_no_stand_in_is_refused_before_any_call(doctor, sarvam, slug, stand_ins):
+    run = doctor("--model", f"accounts/fireworks/models/{slug}", "--yes", SMRITI_STAND_INS=stand_ins)
 
     assert (run.status, sarvam.calls) == (1, [])
     assert "no counterpart" in run.err

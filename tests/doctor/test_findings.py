@@ -78,7 +78,7 @@ def test_one_refused_tier_does_not_condemn_the_next(doctor, sarvam):
     refusal = Fault(400, "Unsupported parameter(s): reasoning_effort")
     answer(sarvam, refusal, lambda call: call.body.get("reasoning_effort") == "low" and not call.prompt.schema)
 
-    assert doctor("--yes").checks("differs") == ["chat: effort low"]
+    assert doctor("--model", "glm5.3", "--yes").checks("differs") == ["chat: effort low"]
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_an_effort_of_none_must_stop_the_thinking(doctor, sarvam, route, thought
 )
 def test_a_reply_with_no_answer_in_it_proves_nothing(doctor, sarvam, route, body, check):
     answer(sarvam, Raw(body), lambda call: call.route == route)
-    run = doctor("--yes")
+    run = doctor("--model", "glm5.3", "--yes")
 
     assert (run.status, run.checks("could not tell"), run.toml) == (1, [check], "")
 

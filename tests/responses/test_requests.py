@@ -143,7 +143,7 @@ def test_audio_goes_to_a_model_that_may_take_it(http, sarvam):
 @pytest.mark.parametrize(
     ("usage", "counts"),
     [
-        (None, (0, 0, 0)),
+        (None, (5, 0, 0)),  # an estimate
         ({"input_tokens": 7, "output_tokens": 2, "input_tokens_details": {}, "output_tokens_details": {}}, (7, 2, 0)),
         ({"input_tokens": 7.0, "input_tokens_details": {"cached_tokens": 5}, "output_tokens": None}, (7, 0, 5)),
         ({"output_tokens": 2, "output_tokens_details": {"reasoning_tokens": None}}, (0, 2, 0)),
