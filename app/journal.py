@@ -8,7 +8,7 @@ from app.errors import ApiError, StoreError
 from app.protocol.codec import invalid
 from app.protocol.items import Item
 from app.protocol.response import Chain, Response
-from app.store.store import Duplicate, Outage, Store
+from app.store.store import Duplicate, Outage, Saving, Store
 from app.upstream.meter import Meter
 
 EVENT_BATCH_SECONDS = 0.1  # so that a background stream costs few commits
@@ -64,14 +64,16 @@ class Journal:
         else:
             self.is_stored = True
 
-    def commit_later(self, ended: Response) -> None:
-        """For a response that nobody is waiting for."""
+    def commit_later(self, ended: Response, history_digest: bytes | None = None) -> Saving | None:
+        """For a response that does not depend on being stored. A recorded chat is found again by `history_digest`."""
         self._write_events()
         if self._turn is None:
             self.count_only()
-        else:
-            saving = self._turn.save(ended, self._meter.records())
-            saving.add_done_callback(lambda saved: self.count_only() if saved.result() else None)
+            return None
+        self._turn.history_digest = history_digest
+        saving = self._turn.save(ended, self._meter.records())
+        saving.add_done_callback(lambda saved: self.count_only() if saved.result() else None)
+        return saving
 
     def count_only(self) -> None:
         records = [structs.replace(record, body_hash=None) for record in self._meter.records()]

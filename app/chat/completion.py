@@ -9,12 +9,11 @@ from functools import partial
 from app.chat.choice_calls import ChoiceCalls
 from app.chat.plan import Plan
 from app.chat.prefill import PrefillRemover
-from app.chat.recording import answer_items, as_stored
+from app.chat.recording import Recording, answer_items, as_stored
 from app.journal import Journal
 from app.protocol.chat import ChatEvent, Choice, ChoiceDelta, ChoiceEnded, SendChat, Totals
 from app.protocol.codec import Json
 from app.protocol.ids import ItemIds, new_id
-from app.protocol.items import Item
 from app.protocol.request import Options
 from app.protocol.response import Chain, Response
 from app.protocol.usage import Usage
@@ -25,23 +24,27 @@ from app.upstream.meter import Meter
 from app.upstream.routing import Routing
 
 CHOICES_AT_ONCE = 8
+RECORDING_WAIT_SECONDS = 1
 
 _SHOWN_OPTIONS = SAMPLING | {"max_tokens"}
 
 
 class Completion:
-    """Given `recorded`, the client's messages, it is stored as one turn. The reply does not wait for that."""
+    """Given a `recording`, it is stored as one turn."""
 
-    def __init__(self, routing: Routing[Plan], meter: Meter, store: Store, recorded: list[Item] | None) -> None:
-        self._routing, self.meter, request = routing, meter, routing.fitted.request
+    def __init__(self, routing: Routing[Plan], meter: Meter, store: Store, recording: Recording | None) -> None:
+        self._routing, self.meter, self._recording, request = routing, meter, recording, routing.fitted.request
         self.choices = [Choice() for _ in range(request.n)]
-        options = Options(request.model, store=recorded is not None, stream=request.stream, user=request.user)
-        self.response = response = Response(new_id("chatcmpl-"), int(time.time()), options)
+        options = Options(request.model, store=recording is not None, stream=request.stream, user=request.user)
+        options.instructions = recording.instructions if recording else None
+        chain, new_input = (recording.chain, recording.new_input) if recording else (None, [])
+        reply_id = new_id("chatcmpl-", after=chain.head_id if chain else None)
+        self.response = response = Response(reply_id, int(time.time()), options)
         routing.report_to(response.outcome)
         self.prefill = ""
         """The start of the answer, which the client wrote and so must not get again."""
         self._ids = ItemIds(response.id)
-        self._journal = Journal(store, meter, response, Chain(response.id, []), as_stored(recorded or [], self._ids))
+        self._journal = Journal(store, meter, response, chain or Chain(reply_id, []), as_stored(new_input, self._ids))
         self._started_at = time.perf_counter()
         self._first_token_at: float | None = None
         self._counted_again = Usage()
@@ -51,10 +54,16 @@ class Completion:
         try:
             await run_together([partial(self._run_choice, index, send) for index in range(len(self.choices))])
         except BaseException as cause:
-            self._journal.commit_later(self._with_output().stopped_by(cause))
+            # A retry has the same history, so it will follow this turn.
+            self._journal.commit_later(
+                self._with_output().stopped_by(cause), self._recording.digests.whole if self._recording else None
+            )
             raise
         was_cut = any(choice.finish_reason == "length" for choice in self.choices)
-        self._journal.commit_later(self._with_output().finished("max_output_tokens" if was_cut else None))
+        ended = self._with_output().finished("max_output_tokens" if was_cut else None)
+        if saving := self._journal.commit_later(ended, self._history_digest()):
+            # The client's next call must find this turn, on any worker. An outage does not hold the answer back.
+            await asyncio.wait([saving], timeout=RECORDING_WAIT_SECONDS)
         return self._totals()
 
     @property
@@ -104,9 +113,15 @@ class Completion:
         usage = self.meter.usage + Usage(-again.input_tokens, -again.cached_tokens)
         return Totals(usage, (self._first_token_at or now) - self._started_at, now - self._started_at)
 
+    def _history_digest(self) -> bytes | None:
+        if self._recording is None:
+            return None
+        return self._recording.digests.with_answer(answer_items(self.choices[0], self.prefill))
+
     def _with_output(self) -> Response:
         if self.response.options.store:
-            self.response.output = as_stored(answer_items(self.choices), self._ids)
+            answers = [item for choice in self.choices if choice.deltas for item in answer_items(choice, self.prefill)]
+            self.response.output = as_stored(answers, self._ids)
             self.response.outcome.usage = self.meter.usage
         return self.response
 

@@ -57,7 +57,7 @@ def read_messages(values: list[Any], model: Model, adjustments: Adjustments) -> 
     for index, value in enumerate(values):
         path = f"messages[{index}]"
         sent = _read_message(value, path, adjustments)
-        for item in _as_items(sent, path, model, adjustments):
+        for item in _as_items(sent, path, adjustments):
             call_ids.follow(item, sent.name)
             if type(item) is FunctionOutput and not sent.tool_call_id and sent.role == "tool":
                 adjustments.history(CALL_IDS_FILLED)
@@ -65,10 +65,14 @@ def read_messages(values: list[Any], model: Model, adjustments: Adjustments) -> 
             paths.append(path)
     check_count(len(items), 3 * MAX_INPUT_ITEMS, "messages and tool calls", "messages")
     ContentSize("messages").add_items(items)
+    require_readable_question(items, model, paths)
+    return items
+
+
+def require_readable_question(items: list[Item], model: Model, paths: list[str] | None = None) -> None:
     for index in newest_turn(items):
         if type(item := items[index]) is Message:
-            require_readable(item.parts, model, f"{paths[index]}.content")
-    return items
+            require_readable(item.parts, model, f"{paths[index]}.content" if paths else "messages")
 
 
 def _read_message(value: object, path: str, adjustments: Adjustments) -> _SentMessage:
@@ -82,14 +86,13 @@ def _read_message(value: object, path: str, adjustments: Adjustments) -> _SentMe
     return sent
 
 
-def _as_items(sent: _SentMessage, path: str, model: Model, adjustments: Adjustments) -> list[Item]:
+def _as_items(sent: _SentMessage, path: str, adjustments: Adjustments) -> list[Item]:
     parts = _read_content(sent, f"{path}.content", adjustments)
     if sent.role == "assistant":
         return _assistant_items(sent, parts, path, adjustments)
     if sent.role == "tool" or sent.role == "function":
         return [FunctionOutput(sent.tool_call_id, parts)]
-    as_system = sent.role == "developer" and "developer_role" in model.chat.lacks
-    return [Message("system" if as_system else sent.role, parts)]
+    return [Message(sent.role, parts)]
 
 
 def _assistant_items(sent: _SentMessage, parts: list[Part], path: str, adjustments: Adjustments) -> list[Item]:

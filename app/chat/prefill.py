@@ -19,6 +19,11 @@ def take_prefill(messages: list[Json], adjustments: Adjustments) -> str:
     return prefill
 
 
+def without_prefill_request(text: str) -> str:
+    """The user's text as the client will send it next time."""
+    return text.partition(_INSTRUCTION)[0]
+
+
 class PrefillRemover:
     """Takes the prefill off the start of an answer, since the client has it already. Any other start is left whole."""
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 from app.chat import nim
 from app.chat.completion import Completion
-from app.chat.messages import read_messages
+from app.chat.messages import read_messages, require_readable_question
 from app.chat.plan import Plan, make_plan
+from app.chat.recording import begin_recording
 from app.chat.request import read_request, report_store
 from app.fitting.dialect import in_dialect
 from app.protocol.adjustments import Adjustments
@@ -19,7 +20,7 @@ from app.upstream.catalog import Model
 from app.upstream.client import Upstream
 from app.upstream.meter import Meter
 from app.upstream.routing import Routing
-lazy from app.chat.grammar import Grammar, read_grammar
+lazy from app.chat.grammar import read_grammar
 
 
 class Chat:
@@ -33,6 +34,7 @@ class Chat:
         session: str | None,
         adjustments: Adjustments,
         sent_as: Mapping[str, str] | None = None,
+        will_run: bool = True,
     ) -> Completion:
         """`sent_as` has the client's names for fields, if `body` was translated from another API's request."""
         fields, origins = nim.translate(body, adjustments)
@@ -46,19 +48,17 @@ class Chat:
         grammar = None
         if request.response_format and request.response_format.type == "grammar":
             param = origins.get("response_format", "response_format.grammar")
-            grammar = await asyncio.to_thread(_read_grammar, request.response_format.grammar, param)
+            grammar = await asyncio.to_thread(read_grammar, request.response_format.grammar, param)
 
         def fit(model: Model) -> Plan:
-            if model is not resolution.first:  # only to see that this model reads the same media
-                read_messages(request.messages, model, Adjustments())
+            if model is not resolution.first:  # by now, scanned pages are images too
+                require_readable_question(items, model)
             return make_plan(request, origins, in_dialect(items, model, "chat"), model, grammar, adjustments)
 
         routing = await offloaded(Routing, resolution, self._upstream.outages, adjustments, fit)
-        if is_recorded:
+        recording = None
+        if is_recorded and will_run:
             await self._store.require_writable()  # or the model would be paid for an answer that is then lost
+            recording = await begin_recording(self._store, caller.project, request.user, items)
         meter = Meter(self._upstream, caller, adjustments, session or request.prompt_cache_key or request.user)
-        return Completion(routing, meter, self._store, items if is_recorded else None)
-
-
-def _read_grammar(source: str | None, param: str) -> Grammar:
-    return read_grammar(source, param)
+        return Completion(routing, meter, self._store, recording)

@@ -21,7 +21,13 @@ class Messages:
         self._chat, self._tools = chat, tools
 
     async def prepare(
-        self, caller: Caller, request: MessagesRequest, seal: Seal, session: str | None, adjustments: Adjustments
+        self,
+        caller: Caller,
+        request: MessagesRequest,
+        seal: Seal,
+        session: str | None,
+        adjustments: Adjustments,
+        will_run: bool,
     ) -> MessageReply:
         tools = await offloaded(Tools, request, self._tools, adjustments)
         messages = await offloaded(HistoryReader(tools, seal, adjustments).read, request)
@@ -33,7 +39,7 @@ class Messages:
         async def continued(added: list[Json], changes: Json) -> Completion:
             messages.extend(added)
             body = fields | changes | {"messages": messages}
-            return await self._chat.prepare(caller, body, session, adjustments, sent_as)
+            return await self._chat.prepare(caller, body, session, adjustments, sent_as, will_run)
 
         first = await continued([], {})
         first.prefill = prefill

@@ -68,12 +68,14 @@ turns = sa.Table(
     sa.Column("instructions_blob", sa.LargeBinary),
     sa.Column("tools_blob", sa.LargeBinary),
     sa.Column("place", sa.BigInteger, key="doc_id"),  # the turn's id in the search index, while it is indexed
+    sa.Column("history_digest", sa.LargeBinary),  # of a recorded chat, up to this turn's end; see `turns/resent`
     sa.Index("turns_by_thread", "thread_id", "id"),
     sqlite_with_rowid=False,
 )
 for _column in (turns.c.lease_until, turns.c.instructions_blob, turns.c.tools_blob):
     partial_index(f"turns_by_{_column.name}", _column, where=_column.is_not(None))
 partial_index("turns_by_place", turns.c.doc_id, where=turns.c.doc_id.is_not(None), unique=True)
+partial_index("turns_by_history", *turns.c["history_digest", "id"], where=turns.c.history_digest.is_not(None))
 # The status is a literal, since a planner cannot match a parameter to a partial index.
 is_unindexed = turns.c.doc_id.is_(None) & (turns.c.status != sa.literal_column("'erased'"))
 partial_index("turns_unindexed", turns.c.created_at, where=is_unindexed)

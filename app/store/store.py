@@ -17,14 +17,14 @@ from app.store.erasure.retention import DaysKept
 from app.store.health import Health
 from app.store.keys import Keys
 from app.store.maintenance import Backlog, Maintenance
-from app.store.turns import background, conversations, references, responses
-from app.store.turns.batch_writer import BatchWriter, NewTurn, origin_of
+from app.store.turns import background, conversations, references, resent, responses
+from app.store.turns.batch_writer import BatchWriter, NewTurn, Saving, origin_of
 from app.store.turns.chains import Chains
 from app.store.turns.writes import Change
 from app.store.usage.calls import UsageBuffer
 from app.store.usage.quotas import Quotas
 
-__all__ = ["DiskFull", "Duplicate", "NewTurn", "Outage", "Repeated", "Store", "Tombstone", "open_store"]
+__all__ = ["DiskFull", "Duplicate", "NewTurn", "Outage", "Repeated", "Saving", "Store", "Tombstone", "open_store"]
 
 
 class Store:
@@ -71,6 +71,11 @@ class Store:
 
     async def chain(self, project: str, turn_id: str) -> Chain | None:
         return await self._chains.load(project, turn_id)
+
+    async def turn_to_continue(
+        self, project: str, digests: list[bytes], *, may_branch: bool
+    ) -> resent.EarlierTurn | None:
+        return await resent.turn_to_continue(self._database, project, digests, may_branch)
 
     async def resolve(self, project: str, items: list[Item]) -> tuple[list[Item], list[str]]:
         """The items with their references replaced, and the ids that led nowhere."""

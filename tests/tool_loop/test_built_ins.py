@@ -70,9 +70,9 @@ def test_options_that_have_no_effect_are_reported(http):
         assert f"tools.{name}" in adjusted
 
 
-def test_search_with_no_provider_names_the_setting(gateway):
+def test_a_forced_search_with_no_provider_names_the_setting(gateway):
     with pytest.raises(openai.BadRequestError, match=r"\[web_search\]"):
-        say(gateway.client(), "Rain?", tools=[{"type": "web_search"}])
+        say(gateway.client(), "Rain?", tools=[{"type": "web_search"}], tool_choice="required")
 
 
 def test_a_hosted_function_is_called_for_its_own_project_only(tool_gateway, client, sarvam, endpoint, stream):

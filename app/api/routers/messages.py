@@ -52,7 +52,8 @@ async def create(exchange: ApiExchange) -> Response:
 @router.post("/count_tokens", openapi_extra=described(record(input_tokens=int), _REQUEST, example=_QUESTION))
 async def count_tokens(exchange: ApiExchange) -> Response:
     """Estimate a request's input tokens."""
-    reply = await _prepare(exchange, read(await exchange.body(), MessagesRequest, "", exchange.adjustments))
+    request = read(await exchange.body(), MessagesRequest, "", exchange.adjustments)
+    reply = await _prepare(exchange, request, will_run=False)
     return JsonReply({"input_tokens": reply.completion.estimate_input_tokens()})
 
 
@@ -61,8 +62,8 @@ async def error_reply(request: Request, error: ApiError) -> Response:
     return JsonReply(error_body(error) | {"request_id": request_id}, status, error.headers | {"request-id": request_id})
 
 
-async def _prepare(exchange: Exchange, request: MessagesRequest) -> MessageReply:
+async def _prepare(exchange: Exchange, request: MessagesRequest, will_run: bool = True) -> MessageReply:
     services, caller = exchange.services, exchange.caller
     seal = await services.seal(caller.project)
-    preparing = services.messages.prepare(caller, request, seal, exchange.session, exchange.adjustments)
+    preparing = services.messages.prepare(caller, request, seal, exchange.session, exchange.adjustments, will_run)
     return await exchange.while_connected(preparing)

@@ -213,7 +213,7 @@ def erase_item(connection: sa.Connection, project: str, turn_id: str, item_id: s
 def _erase_where(connection: sa.Connection, project: str, which: sa.ColumnElement[bool]) -> Erased:
     """`which` must pick only turns of that project."""
     live = turns.select().where(which, turns.c.status != "erased")
-    stub = {"lease_until": None, "instructions_blob": None, "tools_blob": None}
+    stub = {"lease_until": None, "instructions_blob": None, "tools_blob": None, "history_digest": None}
     found = connection.execute(live.order_by(turns.c.id).with_for_update()).all()
     for start in range(0, len(found), TURNS_AT_ONCE):
         batch = found[start : start + TURNS_AT_ONCE]

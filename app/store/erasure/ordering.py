@@ -50,6 +50,11 @@ def exclude_saves(connection: sa.Connection) -> None:
     take_lock(connection, _LOCK)
 
 
+def exclude_marks(connection: sa.Connection) -> None:
+    """The other side of `exclude_saves`."""
+    take_lock(connection, _LOCK, shared=True)
+
+
 def mark(
     connection: sa.Connection, kind: Literal["user", "project", "threads"], project: str | None, user: str | None = None
 ) -> None:
@@ -66,7 +71,7 @@ def drop_old_marks(connection: sa.Connection) -> None:
 def begin_save(connection: sa.Connection, origins: Sequence[Origin]) -> tuple[float, dict[Origin, Cover]]:
     """The first step of a transaction that saves calls. Gives the database's time, and the calls that are covered."""
     if origins:
-        take_lock(connection, _LOCK, shared=True)
+        exclude_marks(connection)
     now, last_mark_at = connection.execute(_NOW_AND_LAST_MARK).one()
     if origins and last_mark_at:
         earliest = now - time.monotonic() + min(origin.began_at for origin in origins) - _MARGIN_SECONDS

@@ -108,6 +108,7 @@ class NewTurn:
 
     def __init__(self, writer: BatchWriter, caller: Caller, chain: Chain, new_input: list[Item]) -> None:
         self._writer, self._caller, self._chain, self._new_input = writer, caller, chain, new_input
+        self.history_digest: bytes | None = None
         self._creation: Saving | None = None
         self._saved_items, self._began_at = 0, arrived_at()
 
@@ -119,6 +120,7 @@ class NewTurn:
         change.contents = payloads.result_row(response.id, response.output[self._saved_items :], response.outcome)
         is_first = self._creation is None or _has_failed(self._creation)
         if is_first:
+            change.history_digest = self.history_digest
             change.set_request(self._chain.head_id, response.created_at, response.options, self._new_input)
             change.origin = origin_of(change, self._chain, payloads.users_in(response.options), self._began_at)
             change.in_conversation = response.options.conversation is not None

@@ -40,6 +40,7 @@ class Change:
     origin: ordering.Origin | None = None
     """Of a call's first save."""
     in_conversation: bool = False
+    history_digest: bytes | None = None
     contents: Row | None = None
     events: Row | None = None
     approvals: Sequence[str] = ()
@@ -64,6 +65,7 @@ class Change:
             "status": self.status,
             "created_at": created_at,
             "lease_until": None,
+            "history_digest": self.history_digest,
             **digests,
         }
 
@@ -118,7 +120,7 @@ def _is_committed(connection: sa.Connection, change: Change) -> bool:
 
 def _add_stubs(connection: sa.Connection, changes: list[Change], now: float) -> None:
     """Stores calls that an erasure covered as if it had found them."""
-    stub = {"status": "erased", "instructions_blob": None, "tools_blob": None}
+    stub = {"status": "erased", "instructions_blob": None, "tools_blob": None, "history_digest": None}
     run_for_each(connection, _ADD_TURNS, [change.new_turn | stub for change in changes if change.new_turn])
     run_for_each(connection, _ADD_CONTENTS, [payloads.stub_row(change.turn_id) for change in changes])
     _begin_threads(connection, changes, int(now), erased=True)
