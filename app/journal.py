@@ -8,7 +8,7 @@ from app.errors import ApiError, StoreError
 from app.protocol.codec import invalid
 from app.protocol.items import Item
 from app.protocol.response import Chain, Response
-from app.store.store import Duplicate, Outage, Saving, Store
+from app.store.store import Duplicate, Outage, Saving, Store, UnstoredChain
 from app.upstream.meter import Meter
 
 EVENT_BATCH_SECONDS = 0.1  # so that a background stream costs few commits
@@ -19,6 +19,7 @@ class Journal:
         self.has_checkpoint = self.is_stored = False
         self.approvals_to_claim: list[str] = []
         """Claimed by the next checkpoint, so that an approval is spent only if its call is about to run."""
+        self.unstored_parent: UnstoredChain | None = None
         self._store, self._meter, self._response, self._head_id = store, meter, response, chain.head_id
         self._turn = store.new_turn(meter.caller, chain, new_input) if response.options.store else None
         self._frames: list[bytes] = []
@@ -36,6 +37,8 @@ class Journal:
 
     async def earlier_turns(self) -> Chain:
         """As they stand now: one may have been erased since the response began."""
+        if self.unstored_parent:
+            return await self._store.unstored.load(self.unstored_parent) or Chain(self._response.id, [])
         chain = await self._store.chain(self._meter.caller.project, self._head_id) if self._head_id else None
         return chain or Chain(self._response.id, [])
 

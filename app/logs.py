@@ -45,8 +45,8 @@ class JsonFormatter(logging.Formatter):
 
 
 def _is_worth_telling(record: logging.LogRecord) -> bool:
-    """Uvicorn calls this a fault, but Smriti breaks a failed stream on purpose."""
-    return not str(record.msg).startswith("ASGI callable returned without")
+    """Smriti breaks a failed stream on purpose. Uvicorn's lines about a WebSocket hold the client's own URL."""
+    return not str(record.msg).startswith(("ASGI callable returned without", '%s - "WebSocket', "connection "))
 
 
 def logging_config(level: str) -> dict[str, Any]:

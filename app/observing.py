@@ -9,7 +9,7 @@ from app.errors import Overloaded
 MAX_CLIENT_ID = 200
 MAX_CODES = 100
 
-_METHODS = ("GET", "POST", "DELETE")
+_METHODS = ("GET", "POST", "DELETE", "WEBSOCKET")
 
 log = logging.getLogger(__name__)
 _codes: set[str] = set()

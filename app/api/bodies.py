@@ -1,12 +1,10 @@
 """Reads a request's body within its limits, compressed or not."""
 
 import asyncio
-import contextlib
 import gzip
 import io
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from compression import zstd
 from dataclasses import dataclass
 
@@ -32,15 +30,6 @@ class BodyBudget:
         self.queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.freed: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
-    @contextlib.contextmanager
-    def share(self, project: str) -> Iterator[BodyShare]:
-        share = BodyShare(self, project)
-        try:
-            yield share
-        finally:
-            if share.size:
-                share.resize(0)
-
 
 @dataclass(slots=True)
 class BodyShare:
@@ -58,20 +47,20 @@ class BodyShare:
                 while budget.used[project] + size > PROJECT_BYTES:
                     budget.freed[project].clear()
                     await budget.freed[project].wait()
-        self.resize(size)
+        self._resize(size)
         is_large_request.set(True)
 
-    def resize(self, size: int) -> None:
+    def release(self) -> None:
+        if self.size:
+            self._resize(0)
+
+    def _resize(self, size: int) -> None:
         self.budget.used[self.project] += size - self.size
         self.budget.freed[self.project].set()
         self.size = size
 
 
-async def read_json(request: Request, share: BodyShare, if_empty: Json | None = None) -> Json:
-    """The body as a JSON object, whatever its content type says: curl's default is a form."""
-    data = await read_body(request, share)
-    if not data and if_empty is not None:
-        return if_empty
+async def parse_json(data: bytes, share: BodyShare) -> Json:
     if len(data) * _BYTES_PER_VALUE > LARGE_BODY_BYTES:
         weight = max(len(data), _BYTES_PER_VALUE * await offloaded(_most_values, data))
         if share.size or weight > LARGE_BODY_BYTES:
@@ -83,8 +72,7 @@ def _most_values(data: bytes) -> int:
     return min(data.count(b",") + data.count(b"["), MAX_VALUES)
 
 
-async def read_body(request: Request, share: BodyShare | None = None) -> bytes:
-    share = share or BodyShare(BodyBudget(), "")
+async def read_body(request: Request, share: BodyShare) -> bytes:
     encoding = request.headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "zstd"):
         raise InvalidRequest("The body may be sent plain, or with the Content-Encoding gzip or zstd.", status=415)

@@ -1,9 +1,15 @@
-"""Guards for what uvicorn's HTTP/1.1 lacks. `smriti serve` adds them; the app itself runs on any ASGI server."""
+"""Guards for what uvicorn's connections lack. `smriti serve` adds them; the app itself runs on any ASGI server."""
 
 import asyncio
+from collections.abc import Callable
+from typing import cast
 
 import httptools
+from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+
+from app.api.websocket.session import DRAIN_HOOK
 
 MAX_HEAD_BYTES = 2**20
 MAX_URL_BYTES = 2**16 - 1  # the parser's own limit
@@ -23,7 +29,11 @@ class GuardedConnection(HttpToolsProtocol):
         try:
             self.parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
-            self._decline_upgrade(bytes(data[upgrade.args[0] :]))
+            if self.parser.get_method() == b"GET" and dict(self.headers).get(b"upgrade", b"").lower() == b"websocket":
+                self.scope["method"] = "GET"
+                self.handle_websocket_upgrade()
+            else:
+                self._decline_upgrade(bytes(data[upgrade.args[0] :]))
         except httptools.HttpParserError:
             is_long = self.scope and len(self.url) > MAX_URL_BYTES
             self.send_400_response("The URL is over the limit of 64 KiB." if is_long else "This is not valid HTTP/1.1.")
@@ -60,3 +70,11 @@ class GuardedConnection(HttpToolsProtocol):
         headers = [b"%b: %b" % header for header in self.headers if not header[0].endswith(b"connection")]
         self.parser = httptools.HttpRequestParser(self)
         self.data_received(b"\r\n".join([b"%b %b HTTP/%b" % (method, self.url, version), *headers, b"", rest]))
+
+
+class DrainingWebSocket(WebSocketsSansIOProtocol):
+    """Lets open turns end when the server stops. Uvicorn itself would close the socket at once."""
+
+    def shutdown(self) -> None:
+        drain: Callable[[], None] | None = cast(Scope, getattr(self, "scope", {})).get(DRAIN_HOOK)
+        (drain or super().shutdown)()

@@ -1,11 +1,13 @@
 """The dependency that every route with a key takes: who is calling, what they sent, and the services to serve it."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Annotated
+from typing import Annotated, Self
 
 from fastapi import Depends, Request
+from starlette.requests import HTTPConnection
 
-from app.api.bodies import BodyShare, read_json
+from app.api.admission import Admission
+from app.api.bodies import BodyShare, parse_json, read_body
 from app.api.replies import while_connected
 from app.auth import Permission
 from app.errors import ApiError
@@ -19,22 +21,44 @@ from app.services import Services
 _SESSION_HEADERS = ("x-session-affinity", "x-multi-turn-session-id", "x-claude-code-session-id")
 
 
-class Exchange:
-    def __init__(self, request: Request, services: Services, caller: Caller, share: BodyShare) -> None:
-        self.request, self.services, self.caller, self._share = request, services, caller, share
-        self.adjustments = request.scope["adjustments"] = Adjustments(strict=services.settings.strict)
-        self._model: object = None
+class Exchange[Connection: HTTPConnection = Request]:
+    """One call: an HTTP request, or a turn on a WebSocket. `with exchange:` notes for the report how it ended."""
 
-    async def body(self, if_empty: Json | None = None) -> Json:
-        body = await read_json(self.request, self._share, if_empty)
+    def __init__(self, request: Connection, caller: Caller, permission: Permission = "call") -> None:
+        state = request.app.state
+        self.request, self.caller, self._permission = request, caller, permission
+        self.services: Services = state.services
+        self.adjustments = Adjustments(strict=self.services.settings.strict)
+        self._share = BodyShare(state.body_budget, caller.project)
+        self._model: object = None
+        note_caller(caller.project, caller.key_id)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, error: BaseException | None, traceback: object) -> None:
+        self._share.release()
+        if self._permission == "call":
+            route, activity = self.request.scope["route"].path, self.services.store.keys.activity
+            refusal = error if isinstance(error, ApiError) else None
+            note_request(activity, self.caller, route, self._model, self.adjustments, refusal)
+
+    def admitted(self) -> Admission:
+        """`with exchange.admitted():` holds one of the worker's places."""
+        admission: Admission = self.request.app.state.admission
+        return admission.of(self.caller.key_id)
+
+    async def body(self: Exchange[Request], if_empty: Json | None = None) -> Json:
+        """As a JSON object, whatever its content type says: curl's default is a form."""
+        data = await read_body(self.request, self._share)
+        return if_empty if not data and if_empty is not None else await self.parse(data)
+
+    async def parse(self, data: bytes) -> Json:
+        body = await parse_json(data, self._share)
         self._model = body.get("model")
         return body
 
-    def note_for_report(self, error: ApiError | None) -> None:
-        route, activity = self.request.scope["route"].path, self.services.store.keys.activity
-        note_request(activity, self.caller, route, self._model, self.adjustments, error)
-
-    def while_connected[T](self, work: Awaitable[T]) -> Awaitable[T]:
+    def while_connected[T](self: Exchange[Request], work: Awaitable[T]) -> Awaitable[T]:
         return while_connected(self.request.receive, work)
 
     def query[T](self, shape: type[T]) -> T:
@@ -48,21 +72,11 @@ class Exchange:
 
 def _admitted(permission: Permission) -> Callable[[Request], AsyncIterator[Exchange]]:
     async def admit(request: Request) -> AsyncIterator[Exchange]:
-        """Runs before any of the body is read, and holds one of the worker's places until the reply has been sent."""
-        state = request.app.state
-        caller = await state.services.authenticator.by_headers(request.headers, permission)
-        note_caller(caller.project, caller.key_id)
-        with state.body_budget.share(caller.project) as share:
-            exchange, refusal = Exchange(request, state.services, caller, share), None
-            try:
-                with state.admission.of(caller.key_id):
-                    yield exchange
-            except ApiError as error:
-                refusal = error
-                raise
-            finally:
-                if permission == "call":
-                    exchange.note_for_report(refusal)
+        """Runs before any of the body is read, and ends once the reply has been sent."""
+        caller = await request.app.state.services.authenticator.by_headers(request.headers, permission)
+        with Exchange(request, caller, permission) as exchange, exchange.admitted():
+            request.scope["adjustments"] = exchange.adjustments
+            yield exchange
 
     return admit
 

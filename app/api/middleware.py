@@ -32,6 +32,14 @@ HUNG_UP_STATUS = 499  # as nginx logs it
 _INFERENCE_PREFIX = re.compile(r"^/+(?:inference/+)?(?:v1/+){1,2}")
 
 
+def begin_request(scope: Scope) -> str:
+    """Gives the request that this task serves its id, and its place in time."""
+    logs.request_id.set(request_id := new_id("req_"))
+    note_arrival()
+    start_request(scope["headers"])
+    return request_id
+
+
 class RequestMiddleware:
     """`error_replies` gives, by path prefix, the parts of the site whose errors have a form of their own."""
 
@@ -45,9 +53,7 @@ class RequestMiddleware:
             await self._app(scope, receive, send)
             return
         started, status, code = time.perf_counter(), HUNG_UP_STATUS, None
-        logs.request_id.set(request_id := new_id("req_"))
-        note_arrival()
-        start_request(scope["headers"])
+        request_id = begin_request(scope)
 
         def send_with_headers(message: Message) -> Awaitable[None]:
             nonlocal status

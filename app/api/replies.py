@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
@@ -33,14 +34,14 @@ class JsonReply(Response):
 
 
 async def error_reply(request: Request, error: ApiError) -> Response:
-    return JsonReply(_error_body(error), error.status, error.headers)
+    return JsonReply(error_body(error), error.status, error.headers)
 
 
 def _error_frame(error: ApiError) -> bytes:
-    return data_frame(_error_body(error))
+    return data_frame(error_body(error))
 
 
-def _error_body(error: ApiError) -> Json:
+def error_body(error: ApiError) -> Json:
     """OpenAI clients read `error`; Fireworks clients read that or `detail`."""
     return {"error": error.wire(), "detail": error.detail, "request_id": logs.request_id.get()}
 
@@ -71,50 +72,60 @@ async def while_connected[T](receive: Receive, work: Awaitable[T]) -> T:
             watcher.cancel()
 
 
+class StallGuard:
+    """Calls `on_stall` if a write waits too long for its reader. One timer costs less than a timeout on each write."""
+
+    def __init__(self, on_stall: Callable[[], object]) -> None:
+        self.writes_begun = self.writes_ended = 0
+        self._check(on_stall, blocked_write=None)
+
+    def stop(self) -> None:
+        self._next_check.cancel()
+
+    def _check(self, on_stall: Callable[[], object], blocked_write: int | None) -> None:
+        if blocked_write == self.writes_ended:
+            on_stall()
+        blocked_write = self.writes_ended if self.writes_begun > self.writes_ended else None
+        loop = asyncio.get_running_loop()
+        self._next_check = loop.call_later(STALLED_READER_SECONDS / 2, self._check, on_stall, blocked_write)
+
+
 class StreamedReply(Response):
     """Runs `work`, which writes the body. The headers leave with its first write, so it can still refuse until then."""
 
     def __init__(self, work: Callable[[Write], Awaitable[object]], headers: dict[str, str]) -> None:
         self.status_code, self.background, self._work = 200, None, work
         self.init_headers(headers)
-        self._writes_begun = self._writes_ended = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._send, self._handler = send, asyncio.current_task()
-        self._check_reader(blocked_write=None)
+        handler = asyncio.current_task()
+        assert handler
+        self._send, self._guard = send, StallGuard(partial(handler.cancel, HUNG_UP))
         try:
             await while_connected(receive, self._work(self._write))
         except ClientDisconnect:
             raise
         except (Exception, asyncio.CancelledError) as cause:
             error = as_api_error(cause, logs.request_id.get())
-            if self._writes_begun:
+            if self._guard.writes_begun:
                 await self._say_why(error)
             # The body is left unfinished, which makes the server break the connection. Fireworks' SDK and LangChain
             # step over an error event, and would take a clean end for a whole answer.
             raise error from None
         finally:
-            self._next_check.cancel()
-            del self._work, self._handler  # the timer and the task point back here, and would keep the call's text
+            self._guard.stop()
+            del self._work, handler  # they point back here, and would keep the call's text
         await self._write(b"", more_body=False)
 
     async def _write(self, data: bytes, more_body: bool = True) -> None:
-        self._writes_begun += 1
-        if self._writes_begun == 1:
+        self._guard.writes_begun += 1
+        if self._guard.writes_begun == 1:
             await self._send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         await self._send({"type": "http.response.body", "body": data, "more_body": more_body})
-        self._writes_ended += 1
+        self._guard.writes_ended += 1
 
     async def _say_why(self, error: ApiError) -> None:
         """A file has no place for an error."""
-
-    def _check_reader(self, blocked_write: int | None) -> None:
-        """One timer for the stream, since a timeout on each write would cost more than the write."""
-        if blocked_write == self._writes_ended and self._handler:
-            self._handler.cancel(HUNG_UP)
-        blocked_write = self._writes_ended if self._writes_begun > self._writes_ended else None
-        loop = asyncio.get_running_loop()
-        self._next_check = loop.call_later(STALLED_READER_SECONDS / 2, self._check_reader, blocked_write)
 
 
 class EventsReply(StreamedReply):

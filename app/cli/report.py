@@ -14,7 +14,7 @@ def report(
     days: Annotated[int, typer.Option(min=1, max=30, help="Leave out what was last seen before this.")] = 7,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Show each app's stand-ins, adjustments and refusals."""
+    """Show what each app's calls met."""
     reports = with_services(lambda services: migration_report(services.store.keys, services.catalog, project, days))
     if as_json:
         typer.echo(encode(reports))

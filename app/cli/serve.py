@@ -14,6 +14,7 @@ import typer
 lazy import uvicorn
 
 from app.cli.support import migrate_database, note, with_services
+lazy from app.api.bodies import MAX_BODY_BYTES
 lazy from app.cli import demo_report
 lazy from app.cli.demo_seed import seed
 lazy from app.logs import logging_config
@@ -59,7 +60,10 @@ def serve(
             port=port,
             workers=workers,
             http="app.api.connection:GuardedConnection",
-            ws="none",
+            ws="app.api.connection:DrainingWebSocket",
+            ws_max_size=MAX_BODY_BYTES,
+            ws_ping_timeout=None,  # a client that is busy with a tool may not answer pings
+            ws_per_message_deflate=False,
             log_config=logging_config(settings.log_level),
             access_log=False,
             proxy_headers=False,

@@ -35,13 +35,15 @@ _ENDS: dict[type[Item], str] = {
 
 
 class ResponsesEncoder:
+    _ending = DONE
+
     def __init__(self, first_number: int = 0) -> None:
         self.next_number = first_number
         self._first_snapshot: Json = {}
 
     def encode(self, batch: Sequence[events.ResponseEvent]) -> bytes:
         frames = b"".join([self._frame(*named) for event in batch for named in self._expand(event)])
-        return frames + DONE if batch and type(batch[-1]) is events.Ended else frames
+        return frames + self._ending if batch and type(batch[-1]) is events.Ended else frames
 
     def keep_alive(self) -> bytes:
         return self._frame("in_progress", self._first_snapshot)

@@ -81,6 +81,7 @@ class ResponseRequest(Struct):
     input: list[Item]
     mcp_access: dict[str, McpAccess]
     """By server label. Kept apart from the options, which are stored and echoed."""
+    is_warm_up: bool = False
 
 
 class _ById(Struct):

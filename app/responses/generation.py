@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from app.errors import HUNG_UP, ApiError, as_api_error
 from app.journal import Journal
 from app.observing import record_failed_response
-from app.protocol.events import Ended, SendEvents
+from app.protocol.codec import invalid
+from app.protocol.events import Ended, SendEvents, Started
 from app.protocol.ids import ItemIds
 from app.protocol.items import ApprovalRequest
 from app.protocol.request import ResponseRequest
-from app.protocol.response import Response
+from app.protocol.response import Chain, Response
+from app.protocol.usage import Usage
 from app.responses.declared_tools import DeclaredTools
 from app.responses.outbox import Outbox
 from app.responses.output import Output
@@ -44,6 +46,7 @@ class Generation:
     request: ResponseRequest
     response: Response
     """In progress. `run` gives the ended one."""
+    chain: Chain
     ids: ItemIds
     prompt: Prompt
     meter: Meter
@@ -66,6 +69,17 @@ class Generation:
         if outbox and not options.background:  # whoever follows a job makes its last event from the stored response
             outbox.events.append(Ended(ended))
             await outbox.flush()
+        return ended
+
+    async def warm_up(self, send: SendEvents) -> Response:
+        """Ends the response with no output and no call, so that a later one can continue its input."""
+        self.check_tools()
+        if self.approved:
+            raise invalid("generate", "an approved call has to be run")
+        ended = self.response.finished(None)
+        ended.outcome.usage = Usage()
+        await self.journal.commit(ended)
+        await send([Started(self.response), Ended(ended)])
         return ended
 
     def check_tools(self) -> None:

@@ -9,7 +9,7 @@ from app.fitting.responses_body import fit_options
 from app.fitting.tokens import estimate_item, estimate_text
 from app.fitting.trimming import cut_at, round_starts, start_within, turn_starts
 from app.protocol.adjustments import Adjustments
-from app.protocol.codec import Json, encode, invalid
+from app.protocol.codec import Json, encode
 from app.protocol.items import Approval, Item
 from app.protocol.request import Options
 from app.protocol.response import Chain, Turn
@@ -36,8 +36,6 @@ class Prompt:
         self.new_input, self._adjustments = new_input, adjustments
         self.cut = chain.last_outcome.cut if self._may_trim else None
         self.lay_out(chain, None)
-        if not self._whole and not any(isinstance(item, Approval) and item.approve for item in new_input):
-            raise invalid("input", "there is nothing to answer")
         if self._may_trim and chain.last_outcome.context_tokens:
             self._cut_ahead(chain.last_outcome.context_tokens + sum(map(estimate_item, new_input)))
 
@@ -59,6 +57,10 @@ class Prompt:
         prompt.routing = self.routing
         prompt.lay_out(*self._laid_out)
         return prompt
+
+    @property
+    def has_nothing_to_answer(self) -> bool:
+        return not self._whole and not any(isinstance(item, Approval) and item.approve for item in self.new_input)
 
     def room_after(self, output_tokens: int) -> int | None:
         """The cap is one budget for all rounds."""

@@ -20,6 +20,7 @@ from app.responses.generation import Backend, Generation
 from app.responses.intake import approved_calls, fit_request, require_readable_input, take_in
 from app.responses.paging import ItemsPage, ResponsesPage
 from app.responses.prompt import Prompt
+from app.store.store import UnstoredChain
 from app.upstream.catalog import Model
 from app.upstream.meter import Meter
 from app.upstream.routing import Routing
@@ -34,7 +35,12 @@ class Responses:
         self._backend, self._store = backend, backend.store
 
     async def prepare(
-        self, caller: Caller, request: ResponseRequest, adjustments: Adjustments, session: str | None = None
+        self,
+        caller: Caller,
+        request: ResponseRequest,
+        adjustments: Adjustments,
+        session: str | None = None,
+        unstored_parent: UnstoredChain | None = None,
     ) -> Generation:
         """Checks the request against its model and its chain. Nothing is stored yet."""
         backend, options, project = self._backend, request.options, caller.project
@@ -42,7 +48,7 @@ class Responses:
         await fit_request(request, resolution.first, project, backend.tools, adjustments)
         if options.store:  # or Sarvam would be paid for an answer that is then lost
             await self._store.require_writable()
-        earlier = await self._chain_to_continue(caller, options)
+        earlier = await self._chain_to_continue(caller, options, unstored_parent)
         response_id = new_id("resp_", after=earlier.head_id if earlier else None)  # replicas' clocks may differ
         response = Response(response_id, milliseconds_of(response_id) // 1000, options)
         ids, chain = ItemIds(response.id), earlier or Chain(response.id, [])
@@ -61,11 +67,14 @@ class Responses:
         routing = await offloaded(Routing, resolution, backend.upstream.outages, adjustments, fit)
         routing.report_to(response.outcome)
         prompt = routing.fitted
+        if prompt.has_nothing_to_answer and not request.is_warm_up:
+            raise invalid("input", "there is nothing to answer")
         prompt.routing = routing
         session = session or options.prompt_cache_key or options.user or chain.thread_id
         meter = Meter(backend.upstream, caller, adjustments, session)
         journal = Journal(self._store, meter, response, chain, new_input.to_store(prompt.new_input))
-        return Generation(backend, request, response, ids, prompt, meter, journal, approved)
+        journal.unstored_parent = unstored_parent
+        return Generation(backend, request, response, chain, ids, prompt, meter, journal, approved)
 
     async def start_in_background(self, generation: Generation) -> Response:
         generation.check_tools()
@@ -117,12 +126,15 @@ class Responses:
         chain = await self._store.chain(caller.project, response_id) if is_id(response_id, "resp_") else None
         return chain if chain and chain.turns[-1].status not in ("erased", "added") else None
 
-    async def _chain_to_continue(self, caller: Caller, options: Options) -> Chain | None:
+    async def _chain_to_continue(
+        self, caller: Caller, options: Options, unstored: UnstoredChain | None
+    ) -> Chain | None:
         if options.conversation is not None:
             return await self.conversations.chain_to_continue(caller, options.conversation)
         if options.previous_response_id is None:
             return None
-        if not (chain := await self._chain(caller, options.previous_response_id)):
+        loading = self._store.unstored.load(unstored) if unstored else self._chain(caller, options.previous_response_id)
+        if not (chain := await loading):
             raise NotFound(
                 "Previous response not found. It was deleted, made with `store: false`, or never made by this project.",
                 param="previous_response_id",

@@ -20,11 +20,23 @@ from app.store.maintenance import Backlog, Maintenance
 from app.store.turns import background, conversations, references, resent, responses
 from app.store.turns.batch_writer import BatchWriter, NewTurn, Saving, origin_of
 from app.store.turns.chains import Chains
+from app.store.turns.unstored import UnstoredChain, UnstoredChains
 from app.store.turns.writes import Change
 from app.store.usage.calls import UsageBuffer
 from app.store.usage.quotas import Quotas
 
-__all__ = ["DiskFull", "Duplicate", "NewTurn", "Outage", "Repeated", "Saving", "Store", "Tombstone", "open_store"]
+__all__ = [
+    "DiskFull",
+    "Duplicate",
+    "NewTurn",
+    "Outage",
+    "Repeated",
+    "Saving",
+    "Store",
+    "Tombstone",
+    "UnstoredChain",
+    "open_store",
+]
 
 
 class Store:
@@ -35,6 +47,7 @@ class Store:
         self._maintenance = Maintenance(database, self._writer, self._usage, backlog, self._eraser)
         self.description = database.description
         self.keys = Keys(database)
+        self.unstored = UnstoredChains(database, self._chains)
         self.quotas = Quotas(database)
         self.erasures = ErasureHistory(database, self._eraser, self.keys)
         self.audit = AuditStore(database, self._chains, self._eraser, backlog)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.api.bodies import MAX_BODY_BYTES, BodyBudget
+from app.api.bodies import MAX_BODY_BYTES, BodyBudget, BodyShare
 from app.protocol import codec
 from app.protocol.limits import MAX_TEXT_CHARACTERS, MIB
 from tests.support.talk import HI, MODEL, WEATHER
@@ -97,12 +97,14 @@ def test_a_page_of_large_items_ends_early_and_says_so(http):
 
 async def test_a_projects_large_bodies_wait_for_each_other_and_for_no_one_elses():
     budget = BodyBudget()
-    with budget.share("a") as second, budget.share("b") as other:
-        with budget.share("a") as first:
-            await first.reserve(MAX_BODY_BYTES)
-            waiting = asyncio.create_task(second.reserve(MAX_BODY_BYTES))
-            await asyncio.wait_for(other.reserve(MAX_BODY_BYTES), 5)
-            assert not (await asyncio.wait([waiting], timeout=0.01))[0]
-        await asyncio.wait_for(waiting, 5)
+    first, second, other = (BodyShare(budget, project) for project in "aab")
+    await first.reserve(MAX_BODY_BYTES)
+    waiting = asyncio.create_task(second.reserve(MAX_BODY_BYTES))
+    await asyncio.wait_for(other.reserve(MAX_BODY_BYTES), 5)
+    assert not (await asyncio.wait([waiting], timeout=0.01))[0]
+    first.release()
+    await asyncio.wait_for(waiting, 5)
+    second.release()
+    other.release()
 
     assert budget.used.total() == 0

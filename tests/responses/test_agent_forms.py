@@ -127,10 +127,6 @@ def test_a_text_file_is_read_and_any_other_is_refused(client, sarvam):
             say(client, other)
 
 
-def test_a_websocket_upgrade_is_426(http):
-    assert http.get("/responses", headers={"connection": "Upgrade", "upgrade": "websocket"}).status_code == 426
-
-
 SEARCH = {"type": "web_search"}
 
 

@@ -3,15 +3,15 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Response, WebSocket
 from msgspec import Meta, Struct
 
 from app.api.exchange import ApiExchange
 from app.api.reference.notation import EXAMPLE_MODEL, described, page, record, ref, word
 from app.api.replies import EventsReply, JsonReply
+from app.api.websocket.session import serve_socket
 from app.encoders.responses import ResponsesEncoder
 from app.encoders.stream import EventStream, Write
-from app.errors import InvalidRequest
 from app.protocol.offload import offloaded
 from app.protocol.request import read_request
 from app.responses.paging import ItemsPage, ResponsesPage
@@ -52,11 +52,14 @@ async def create(exchange: ApiExchange) -> Response:
     return JsonReply(response.wire())
 
 
+@router.websocket("")
+async def connect(socket: WebSocket) -> None:
+    await serve_socket(socket)
+
+
 @router.get("", openapi_extra=described(page("Response"), query=ResponsesPage))
 async def list_responses(exchange: ApiExchange) -> Response:
     """List responses, newest first."""
-    if exchange.request.headers.get("upgrade", "").lower() == "websocket":
-        raise InvalidRequest("WebSocket mode is not supported. Use HTTP.", status=426, code="unsupported_route")
     return JsonReply(await exchange.services.responses.page(exchange.caller, exchange.query(ResponsesPage)))
 
 
