@@ -37,6 +37,7 @@ async def open_services(
         if serving:
             resources.enter_context(tracing.exporting())
             _ = services.authenticator, services.chat  # built now, so that no call waits for an import
+            await store.audit.count_days_in(settings.time_zone)
             await resources.enter_async_context(store.maintained(services.days_kept))
             await resources.enter_async_context(store.keys.activity.flushing())
             if settings.config:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from app.protocol.codec import Json
 from app.protocol.status import TurnStatus
-from app.store.records import Page, StoredTurn, Thread
+from app.store.records import Page, StoredCall, StoredTurn, Thread
 
 ExportFormat = Literal["jsonl", "csv", "markdown"]
 Progress = Callable[[int], None]  # is called with the turns or bytes done since it was last called
@@ -22,6 +22,8 @@ class ThreadSummary(Struct):
     last_active_at: int
     turns: int
     cost_inr: float
+    cost_is_estimated: bool
+    """Whether the cost of any call is the gateway's estimate, as the upstream gave no counts."""
     status: TurnStatus | None
     """Like `model` and `user`, that of the turn `turn_id`. None for an empty conversation."""
     model: str | None
@@ -62,6 +64,17 @@ class Transcript(Struct):
     """Every branch, oldest first."""
     users: dict[str, str]
     """Whose each turn is, by its id, where that is known."""
+
+
+class Trace(Struct):
+    """One request's calls upstream, with every try. It holds no content."""
+
+    project: str
+    reply_id: str
+    is_stored: bool
+    """Whether `reply_id` is a turn that can be read."""
+    key_label: str | None
+    calls: list[StoredCall]
 
 
 class SentRequest(Struct):

@@ -29,6 +29,15 @@ def project_for(auditor: Caller, project: str | None = None) -> str | None:
     return auditor.project
 
 
+def is_read_only(auditor: Caller) -> bool:
+    return auditor.role == "viewer"
+
+
+def refuse_read_only(auditor: Caller, action: str) -> None:
+    if is_read_only(auditor):
+        raise Forbidden(f"A key with the role `viewer` cannot {action}. Use one with the role `audit` or `admin`.")
+
+
 def scoped[AnyFilters: (Filters, LogFilters)](auditor: Caller, filters: AnyFilters) -> AnyFilters:
     refuse_empty(structs.asdict(filters))
     if isinstance(filters, LogFilters):

@@ -1,6 +1,6 @@
 """What an auditor can do. Another project's id is treated as missing, and every read of content is logged."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable
 from zoneinfo import ZoneInfo
 
@@ -9,7 +9,7 @@ from msgspec import structs
 from app.audit import shares, upstream_request
 from app.audit.erasing import ErasureRequest
 from app.audit.formats import FORMATS, Closing, without_app_parts
-from app.audit.pasted_ids import stored_ids_for
+from app.audit.pasted_ids import call_ids_for, stored_ids_for
 from app.audit.results import (
     Erasure,
     ExportFormat,
@@ -19,9 +19,10 @@ from app.audit.results import (
     Selection,
     SentRequest,
     ThreadSummary,
+    Trace,
     Transcript,
 )
-from app.audit.scope import activity_cursor, number_cursor, project_for, refuse_empty, scoped
+from app.audit.scope import activity_cursor, number_cursor, project_for, refuse_empty, refuse_read_only, scoped
 from app.audit.summaries import hit_of, owner_name, summary_of, title_of
 from app.errors import NotFound
 from app.protocol.codec import invalid
@@ -35,6 +36,7 @@ from app.store.records import (
     Owner,
     Page,
     Record,
+    StoredCall,
     StoredTurn,
     Subject,
     Thread,
@@ -50,7 +52,7 @@ BACKLOG_TURNS = 2000  # more than wait to be indexed on a busy gateway
 
 
 class Audit:
-    """An `audit` key sees its project and an `admin` key every project. Naming another project is Forbidden."""
+    """An `admin` key sees every project, and other keys their own. A `viewer` can neither export nor erase."""
 
     def __init__(self, store: AuditStore, rebuilder: Callable[[], upstream_request.Rebuild]) -> None:
         self._store, self._rebuilder = store, rebuilder
@@ -135,6 +137,22 @@ class Audit:
         await self._store.log(auditor.key_id, "read", turn.project, f"call {call_number} of {turn.id}", users=users)
         return await upstream_request.sent_request(self._rebuilder(), turn, chain, call_number)
 
+    async def traces(self, auditor: Caller, text: str) -> list[Trace]:
+        """The requests with this request id, client's request id or reply id, stored or not, oldest first."""
+        project = project_for(auditor)
+        by_reply: defaultdict[tuple[str, str], list[StoredCall]] = defaultdict(list)
+        for any_id in call_ids_for(text):
+            for found in await self._store.calls_by_id(project, any_id):
+                by_reply[found.project, found.reply_id].append(found.call)
+            if by_reply:
+                break
+        else:
+            return []
+        stored = await self._store.turns_by_id(by_reply)
+        live = {turn.id for turn in stored.values() if turn.status != "erased"}
+        labels = await self._store.key_labels(project)
+        return [Trace(*key, key[1] in live, labels.get(calls[0].key_id), calls) for key, calls in by_reply.items()]
+
     async def holdings(
         self, auditor: Caller, project: str | None, user: str, cursor: str | None = None, limit: int = PAGE_SIZE
     ) -> Holdings:
@@ -152,12 +170,15 @@ class Audit:
             page=Page(shown, str(start + limit) if start + limit < len(found) else None),
         )
 
-    async def usage(self, auditor: Caller, filters: Filters, catalog: Catalog) -> list[UsageRow]:
-        """Oldest day first. The filters that apply are the project, the model, and the dates that `since` and `until`
-        touch in UTC, which are taken as whole days of `usage_zone`."""
+    async def usage(self, auditor: Caller, filters: Filters, catalog: Catalog, *, by_key: bool) -> list[UsageRow]:
+        """Oldest day first. The filters that apply are the project, the model, and the days that the times touch."""
         filters = scoped(auditor, filters)
         filters = structs.replace(filters, model=filters.model and catalog.recorded_id(filters.model.strip()))
-        return [] if "\0" in (filters.model or "") else await self._store.usage(filters)
+        rows = [] if "\0" in (filters.model or "") else await self._store.usage(filters, by_key)
+        labels = await self._store.key_labels(filters.project) if by_key else {}
+        for row in rows:
+            row.key_label = labels.get(row.key_id or "")
+        return rows
 
     async def usage_zone(self) -> ZoneInfo:
         return await self._store.usage_zone()
@@ -172,6 +193,7 @@ class Audit:
         attempt: str | None = None,
     ) -> Erasure:
         """Requests with the same `attempt` are one erasure. Raises NotFound for an unknown response or thread."""
+        refuse_read_only(auditor, "erase")
         project = project_for(auditor, selection.project)
         refuse_empty(structs.asdict(selection))
         if not selection.whole_project:  # a whole project is erased only by naming it
@@ -198,6 +220,7 @@ class Audit:
     ) -> AsyncIterator[bytes]:
         """In pieces: one thread, or all that `threads` would list. Of a user's threads it holds only their own turns,
         unless `whole_threads` is set. Errors come before the first piece."""
+        refuse_read_only(auditor, "export")
         filters, thread = scoped(auditor, filters), None
         is_personal = filters.user is not None and not whole_threads
         project, target = filters.project, _names_of(filters) + ", whole threads" * bool(filters.user and whole_threads)

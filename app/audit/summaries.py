@@ -22,6 +22,7 @@ def summary_of(thread: Thread, stats: ThreadStats, turn: StoredTurn | None, owne
         last_active_at=thread.last_active_at,
         turns=stats.turns,
         cost_inr=stats.cost_inr,
+        cost_is_estimated=stats.cost_is_estimated,
         status=turn.status if turn else "erased" if stats.turns else None,
         model=turn.options.model if turn and turn.options else None,
         user=owner_name(turn, owners) if turn else None,

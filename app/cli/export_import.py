@@ -32,11 +32,14 @@ def export(
     metadata: Metadata = None,
     since: Since = None,
     until: Until = None,
+    whole_threads: Annotated[
+        bool, typer.Option("--whole-threads", help="With --user, also the rest of their threads, whoever sent it.")
+    ] = False,
     erasures: Annotated[
         bool, typer.Option("--erasures", help="Only the ids of what was erased or revoked, to import after a restore.")
     ] = False,
 ) -> None:
-    """Write out whole threads. With filters, those that have a turn which passes them."""
+    """Write out whole threads. Filters choose the threads. With --user, only that user's turns."""
     filters = filters_of(project, model, since, until, status, user, metadata)
     if erasures:
         if form != "jsonl" or thread or filters.has_more_than_project:
@@ -47,7 +50,9 @@ def export(
     async def write(services: Services) -> None:
         with _destination(output) as file, progress_bar("Turns exported", shown=not file.isatty()) as advance:
             is_json_on_terminal = form == "jsonl" and file.isatty()  # the other formats are escaped already
-            async for piece in services.audit.export(operator(), form, filters, thread, advance):
+            async for piece in services.audit.export(
+                operator(), form, filters, thread, advance, whole_threads=whole_threads
+            ):
                 file.write(escape_controls_in_json(piece.decode()).encode() if is_json_on_terminal else piece)
 
     with_services(write)

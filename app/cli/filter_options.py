@@ -1,9 +1,11 @@
 """The filter options that the audit commands share."""
 
+from datetime import UTC
 from typing import Annotated, Literal
 
 import typer
 
+from app.cli.support import with_services
 from app.errors import SetupError
 lazy from app.audit.times import read_time
 lazy from app.store.records import Filters
@@ -13,7 +15,7 @@ Model = Annotated[str | None, typer.Option(help="A model's id.")]
 Status = Annotated[Literal["completed", "incomplete", "failed", "cancelled"] | None, typer.Option()]
 User = Annotated[str | None, typer.Option(help="The `user` that the app sent, on the turn or before it.")]
 Metadata = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Repeat it for more.")]
-Since = Annotated[str | None, typer.Option(metavar="DATE", help="An ISO date or time; in UTC unless it has an offset.")]
+Since = Annotated[str | None, typer.Option(metavar="DATE", help="An ISO date or time, in the gateway's time zone.")]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="A date includes that day.")]
 
 
@@ -28,12 +30,13 @@ def filters_of(
 ) -> Filters:
     if not all("=" in pair for pair in metadata or ()):
         raise SetupError("--metadata takes NAME=VALUE.")
+    zone = with_services(lambda services: services.audit.usage_zone()) if since or until else UTC
     return Filters(
         project=project,
         model=model,
         status=status,
         user=user,
         metadata=dict(pair.split("=", 1) for pair in metadata or ()),
-        since=read_time(since, "--since"),
-        until=read_time(until, "--until", is_end=True),
+        since=read_time(since, "--since", zone),
+        until=read_time(until, "--until", zone, is_end=True),
     )

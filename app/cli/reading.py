@@ -1,7 +1,6 @@
 """`smriti search`, `show`, `usage` and `log`."""
 
 import textwrap
-from collections import defaultdict
 from typing import Annotated, Literal
 
 import typer
@@ -11,10 +10,11 @@ from app.audit.printable import escape_controls, escape_controls_in_json, iso_ti
 from app.cli.filter_options import Metadata, Model, Project, Since, Status, Until, User, filters_of
 from app.cli.support import catch_up_index, note, operator, print_table, with_services
 lazy from app.audit.plain_text import model_of, passages_of_turn
-lazy from app.audit.results import Hit
-lazy from app.protocol.usage import Usage
+lazy from app.audit.results import Hit, Trace, Transcript
+lazy from app.audit.usage_sums import sums_by, total_of
+lazy from app.errors import NotFound
 lazy from app.services import Services
-lazy from app.store.records import Access, LogFilters, Page, StoredCall, StoredTurn, UsageRow
+lazy from app.store.records import Access, LogFilters, Page, StoredCall, StoredTurn, UsageRow, UsageSum
 
 Limit = Annotated[int, typer.Option(min=1, max=1000, help="How many to show.")]
 
@@ -55,43 +55,58 @@ def search(
 
 def show(
     any_id: Annotated[
-        str, typer.Argument(metavar="ID", help="A response, an item, a conversation or a recorded chat call.")
+        str, typer.Argument(metavar="ID", help="A reply, an item, a conversation, or a request's x-request-id.")
     ],
     request: Annotated[int | None, typer.Option(min=0, metavar="N", help="Print call N's body instead.")] = None,
 ) -> None:
-    """Print an id's whole thread, with each call to Sarvam."""
+    """Print a stored id's whole thread. For any other request, print its calls, tries and waits."""
     if request is not None:
         _show_request(any_id, request)
         return
-    transcript = with_services(lambda services: services.audit.transcript(operator(), any_id))
-    typer.echo(f"Thread {transcript.thread.id} of the project {transcript.thread.project}")
-    for turn in transcript.turns:
-        _show_turn(turn, transcript.users.get(turn.id))
+
+    async def find(services: Services) -> Transcript | list[Trace]:
+        if await services.audit.locate(operator(), any_id):
+            return await services.audit.transcript(operator(), any_id)
+        if traces := await services.audit.traces(operator(), any_id):
+            return traces
+        raise NotFound("No stored thread or response has that id, and no request that reached a model.")
+
+    if isinstance(found := with_services(find), list):
+        for trace in found:
+            _show_trace(trace)
+    else:
+        typer.echo(f"Thread {found.thread.id} of the project {found.thread.project}")
+        for turn in found.turns:
+            _show_turn(turn, found.users.get(turn.id))
 
 
 def usage(
-    by: Annotated[Literal["day", "model", "project"], typer.Option(help="What a row stands for.")] = "day",
+    by: Annotated[Literal["day", "model", "project", "key"], typer.Option(help="What a row stands for.")] = "day",
     project: Project = None,
     model: Model = None,
     since: Since = None,
     until: Until = None,
 ) -> None:
     """Show calls, tokens and rupees. Days are those of the gateway's SMRITI_TIME_ZONE."""
-    filters = filters_of(project, model, since, until)
-    if not (rows := with_services(lambda services: services.audit.usage(operator(), filters, services.catalog))):
+    filters, by_key = filters_of(project, model, since, until), by == "key"
+    rows = with_services(lambda services: services.audit.usage(operator(), filters, services.catalog, by_key=by_key))
+    if not rows:
         note("No calls match.")
         return
-    groups: defaultdict[str, list[UsageRow]] = defaultdict(list)
-    for row in rows:
-        groups[str(getattr(row, by))].append(row)
-    lines = [_usage_line(name, groups[name]) for name in sorted(groups)] + [_usage_line("total", rows)]
+
+    def name_of(row: UsageRow) -> str:
+        return _labelled(row.key_id or "", row.key_label) if by_key else str(getattr(row, by))
+
+    total = total_of(rows)
+    lines = [_usage_line(*group) for group in (*sorted(sums_by(rows, name_of).items()), ("total", total))]
     print_table((by.upper(), "CALLS", "INPUT", "CACHED", "OUTPUT", "RUPEES"), lines, text_columns=1)
-    if unpriced := sum(row.unpriced_calls for row in rows):
-        note(f"The rupees leave out {unpriced:,} calls of models that had no price.")
-    if estimated := sum(row.estimated_calls for row in rows):
-        note(f"The tokens and rupees of {estimated:,} calls are estimated, as Sarvam gave no counts.")
-    if stand_ins := sum(row.stand_in_calls for row in rows):
-        note(f"A stand-in answered {stand_ins:,} calls, in place of the model that was asked for.")
+    if total.unpriced_calls:
+        note(f"The rupees leave out {total.unpriced_calls:,} calls of models that had no price.")
+    if total.estimated_calls:
+        note(f"~ Calls whose tokens and rupees are estimated, as the model gave no counts: {total.estimated_calls:,}.")
+    for answering, its_sum in sorted(sums_by(rows, lambda row: row.model).items()):
+        for asked_for, calls in sorted(its_sum.stood_in_for.items()):
+            note(f"Calls that {answering} answered in place of {asked_for}: {calls:,}.")
 
 
 def log(
@@ -118,8 +133,12 @@ def log(
         note("There are more. Raise --limit, or narrow the filters.")
 
 
+def _labelled(key_id: str, label: str | None) -> str:
+    return f"{key_id} ({label})" if label else key_id
+
+
 def _log_line(entry: Access) -> tuple[str, ...]:
-    who = f"{entry.actor} ({entry.actor_label})" if entry.actor_label else entry.actor
+    who = _labelled(entry.actor, entry.actor_label)
     whose = entry.user or (f"{entry.users:,} user{'s' * (entry.users != 1)}" if entry.users else "")
     count = "" if entry.count is None else f"{entry.count:,}"
     return (iso_time(entry.at), who, entry.action, entry.project or "(all)", entry.target, whose, count)
@@ -143,6 +162,15 @@ def _show_turn(turn: StoredTurn, user: str | None) -> None:
         typer.secho(f"  {escape_controls(_call_line(call))}", dim=True)
 
 
+def _show_trace(trace: Trace) -> None:
+    first = trace.calls[0]
+    typer.secho(f"{trace.reply_id}  {iso_time(first.started_at)}  {trace.project}  {first.route}", bold=True)
+    typer.echo(escape_controls(f"  key: {_labelled(first.key_id, trace.key_label)}"))
+    typer.echo(f"  content: {f'see `smriti show {trace.reply_id}`' if trace.is_stored else 'not stored'}")
+    for call in trace.calls:
+        typer.echo(f"  {escape_controls(_call_line(call))}")
+
+
 def _call_line(call: StoredCall) -> str:
     tokens = call.usage
     facts = [
@@ -151,13 +179,18 @@ def _call_line(call: StoredCall) -> str:
         "no price" if call.cost_inr is None else f"₹{call.cost_inr:.4f}",
         "estimated" if call.estimated else None,
         f"{call.seconds:.2f} s",
+        call.request_id and f"request id {call.request_id}",
+        call.client_request_id and f"the client's id {call.client_request_id}",
         call.sarvam_request_id and f"Sarvam's id {call.sarvam_request_id}",
         call.adjustments and f"adjusted: {call.adjustments}",
     ]
-    return f"request {call.number}: " + "; ".join(filter(None, facts))
+    tries = (
+        f"\n    try {number}: {each.status or 'no answer'}, after waiting {each.waited:.2f} s"
+        for number, each in enumerate(call.tries, 1)
+    )
+    return f"request {call.number}: " + "; ".join(filter(None, facts)) + "".join(tries)
 
 
-def _usage_line(name: str, rows: list[UsageRow]) -> tuple[str, ...]:
-    tokens = sum((row.usage for row in rows), Usage())
-    counts = (sum(row.calls for row in rows), tokens.input_tokens, tokens.cached_tokens, tokens.output_tokens)
-    return (name, *(f"{count:,}" for count in counts), f"{sum(row.cost_inr for row in rows):,.2f}")
+def _usage_line(name: str, total: UsageSum) -> tuple[str, ...]:
+    counts = (total.calls, total.usage.input_tokens, total.usage.cached_tokens, total.usage.output_tokens)
+    return (name, *(f"{count:,}" for count in counts), f"{'~' * bool(total.estimated_calls)}{total.cost_inr:,.2f}")

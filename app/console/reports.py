@@ -37,7 +37,7 @@ async def usage(context: SignedIn) -> Response:
     last = last or max(today, first or today)
     first = first or last - timedelta(DEFAULT_DAYS - 1)
     criteria = replace(criteria, since=first.isoformat(), until=last.isoformat())
-    rows = await context.audit.usage(context.auditor, criteria.filters(), context.services.catalog)
+    rows = await context.audit.usage(context.auditor, criteria.filters(), context.services.catalog, by_key=False)
     by_day = _sums(rows, lambda row: row.day)
     return await context.page(
         "usage.html",

@@ -65,7 +65,7 @@ class Usage(Struct, frozen=True):
 
 
 class Spent(Struct, frozen=True):
-    """A project's cost in rupees, in the present UTC day and month."""
+    """A project's cost in rupees, in the present day and month of the gateway's time zone."""
 
     day: float = 0
     month: float = 0

@@ -71,7 +71,8 @@ def key_labels(connection: sa.Connection, project: str | None) -> dict[str, str]
     if project is not None:
         query = query.where((keys.c.project == project) | (keys.c.role == "admin"))
     return {
-        key.id: f"{key.role} key{'' if key.role == 'admin' else f' of {key.project}'}, ending in {key.hint}"
+        key.id: key.label
+        or f"{key.role} key{'' if key.role == 'admin' else f' of {key.project}'}, ending in {key.hint}"
         for key in connection.execute(query)
     }
 

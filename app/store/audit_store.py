@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from app.protocol.response import Chain
 from app.protocol.usage import Caller, Spent
 from app.store import access_log
-from app.store.audit import exporting, importing, owners, reading, sessions, usage_zone
+from app.store.audit import exporting, importing, owners, reading, sessions
 from app.store.db.database import Database, DiskFull
 from app.store.erasure import erase, retention
 from app.store.maintenance import Backlog
@@ -36,7 +36,7 @@ from app.store.search import indexing, queries
 from app.store.search.terms import Search
 from app.store.turns import references
 from app.store.turns.chains import Chains
-from app.store.usage import calls, daily_totals, quotas
+from app.store.usage import calls, daily_totals, days, quotas
 
 _CHECKPOINT_TRIES = 25
 _THREADS_AT_ONCE = 500
@@ -87,8 +87,8 @@ class AuditStore:
     async def fill_in_references(self, records: Sequence[Record]) -> None:
         await self._database.read(references.fill_in, records)
 
-    async def usage(self, filters: Filters) -> list[UsageRow]:
-        return await self._database.read(daily_totals.report, filters)
+    async def usage(self, filters: Filters, by_key: bool) -> list[UsageRow]:
+        return await self._database.read(daily_totals.report, filters, by_key)
 
     async def spent(self, project: str) -> Spent:
         return await self._database.read(quotas.spent, project, time.time())
@@ -98,11 +98,11 @@ class AuditStore:
         return await self._database.read(calls.find, project, any_id)
 
     async def usage_zone(self) -> ZoneInfo:
-        return await self._database.read(usage_zone.current)
+        return await self._database.read(days.zone)
 
     async def count_days_in(self, zone: ZoneInfo) -> None:
         if await self.usage_zone() != zone:
-            await self._database.migrate(lambda connection: usage_zone.change(connection, zone))
+            await self._database.migrate(lambda connection: days.change_zone(connection, zone))
 
     async def owners(self, thread_ids: Collection[str]) -> dict[str, Owner]:
         """By turn id, for the live turns of these threads that have one."""

@@ -21,6 +21,9 @@ STORED_ID = r"(?:resp_|conv_|chatcmpl-)[0-9a-f]{32}"
 # These limits are checked when an export is read.
 Project = Annotated[str, Meta(pattern=rf"^{PROJECT_NAME}\Z")]
 Id = Annotated[str, Meta(pattern=rf"^{STORED_ID}\Z")]
+ReplyId = Annotated[
+    str, Meta(pattern=r"^[a-z]{1,12}[_-][0-9a-f]{32}\Z")
+]  # such as `embeddings-`, which is never stored
 Time = Annotated[int, Meta(ge=0, lt=2**33)]
 Number = Annotated[int, Meta(ge=0, lt=2**31)]
 
@@ -84,7 +87,7 @@ class UnstoredCall(_Exported, tag="call"):
     """A call that left usage and no content."""
 
     project: Project
-    reply_id: Id
+    reply_id: ReplyId
     call: StoredCall
 
 
@@ -135,6 +138,7 @@ Record = Thread | StoredTurn | UnstoredCall
 class ThreadStats(NamedTuple):
     turns: int = 0
     cost_inr: float = 0
+    cost_is_estimated: bool = False
     first: StoredTurn | None = None
     """The oldest turn that is not erased. `last` is the newest."""
     last: StoredTurn | None = None
@@ -194,20 +198,36 @@ class Imported:
         return Imported(*map(operator.add, astuple(self), astuple(other)))
 
 
-class UsageRow(Struct):
+class UsageSum(Struct):
+    calls: int = 0
+    usage: Usage = Usage()
+    cost_inr: float = 0
+    unpriced_calls: int = 0
+    """Calls of a model that had no price, which `cost_inr` leaves out."""
+    estimated_calls: int = 0
+    """Calls whose tokens and cost are the gateway's estimate."""
+    stood_in_for: dict[str, int] = {}
+    """Calls that a stand-in or a fallback answered, by the model that was asked for."""
+
+    def add(self, other: UsageSum) -> None:
+        self.calls += other.calls
+        self.usage += other.usage
+        self.cost_inr += other.cost_inr
+        self.unpriced_calls += other.unpriced_calls
+        self.estimated_calls += other.estimated_calls
+        for model, calls in other.stood_in_for.items():
+            self.stood_in_for[model] = self.stood_in_for.get(model, 0) + calls
+
+
+class UsageRow(UsageSum, kw_only=True):
     """One project's calls of one model on one day of the gateway's time zone."""
 
     day: date
     project: str
     model: str
-    calls: int
-    usage: Usage
-    cost_inr: float
-    unpriced_calls: int
-    """Calls of a model that had no price, which `cost_inr` leaves out."""
-    estimated_calls: int = 0
-    """Calls whose tokens and cost are the gateway's estimate."""
-    stand_in_calls: int = 0
+    key_id: str | None = None
+    """Set, like `key_label`, if the rows are split by key."""
+    key_label: str | None = None
 
 
 class Access(Struct):

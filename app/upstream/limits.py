@@ -89,7 +89,7 @@ class Limits:
         for _, period, spent, limit in await self._standings(project, budget):
             if spent >= limit:
                 raise OverBudget(
-                    f"The project {project!r} has spent its budget of ₹{limit:,.2f} for this {period} (UTC). "
+                    f"The project {project!r} has spent its budget of ₹{limit:,.2f} for this {period}. "
                     f"Wait for the next {period}, or ask the operator to raise `budget_inr`.",
                     headers=NO_RETRY,
                 )

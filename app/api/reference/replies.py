@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from app.api.reference.notation import COMPONENTS, NULL, array, either, noted, portable, record, ref, word
-from app.audit.results import Erasure, Hit, SentRequest, ThreadSummary, Transcript
+from app.audit.results import Erasure, Hit, SentRequest, ThreadSummary, Trace, Transcript
 from app.protocol.codec import Json
 from app.protocol.items import Role
 from app.protocol.request import ReasoningOptions, TextFormat
@@ -144,7 +144,7 @@ def _chat() -> Json:
 
 def _audit() -> Json:
     """These are Structs, encoded as they are."""
-    roots = [KeyReport, ThreadSummary, Hit, Transcript, SentRequest, UsageRow, Erasure, Access]
+    roots = [KeyReport, ThreadSummary, Hit, Transcript, SentRequest, Trace, UsageRow, Erasure, Access]
     _, found = msgspec.json.schema_components(roots, ref_template=COMPONENTS + "Audit{name}")
     return {f"Audit{name}": portable(definition, {}) for name, definition in found.items()}
 

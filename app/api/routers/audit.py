@@ -1,6 +1,7 @@
-"""The routes under `/audit`, for keys with the role `audit` or `admin`."""
+"""The routes under `/audit`, for keys with the role `viewer`, `audit` or `admin`."""
 
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Response
 from msgspec import Meta, Struct
@@ -21,6 +22,7 @@ router = APIRouter(prefix="/audit", tags=["Audit"])
 _METADATA = "metadata."
 _USAGE_FILTERS = ("project", "model", "since", "until")
 _FILTERS = (*_USAGE_FILTERS, "status", "user", _METADATA)
+_USAGE = (*_USAGE_FILTERS, "by")
 _PAGING = ("cursor", "limit")
 _THREADS, _SEARCH, _USER = (*_FILTERS, *_PAGING), ("q", *_FILTERS, *_PAGING), ("user", "project", *_PAGING)
 _LOG = ("project", "user", "action", "actor", "since", "until", *_PAGING)
@@ -44,22 +46,22 @@ class _Query(Struct):
     whole_threads: Literal["true", "false"] = "false"
     action: str | None = None
     actor: str | None = None
+    by: Literal["key"] | None = None
+    id: str = ""
 
-    @property
-    def filters(self) -> Filters:
+    def filters(self, zone: ZoneInfo) -> Filters:
         return Filters(
             project=self.project,
             model=self.model,
             status=self.status,
             user=self.user,
             metadata=self.metadata,
-            since=read_time(self.since, "since"),
-            until=read_time(self.until, "until", is_end=True),
+            since=read_time(self.since, "since", zone),
+            until=read_time(self.until, "until", zone, is_end=True),
         )
 
-    @property
-    def log_filters(self) -> LogFilters:
-        actions, times = () if self.action is None else (self.action,), self.filters
+    def log_filters(self, zone: ZoneInfo) -> LogFilters:
+        actions, times = () if self.action is None else (self.action,), self.filters(zone)
         return LogFilters(
             project=self.project,
             user=self.user,
@@ -99,7 +101,11 @@ async def projects(exchange: AuditExchange) -> Response:
 async def threads(exchange: AuditExchange) -> Response:
     """List threads, last active first."""
     query = _query(exchange, *_THREADS)
-    return _listed(await exchange.services.audit.threads(exchange.caller, query.filters, query.cursor, query.limit))
+    return _listed(
+        await exchange.services.audit.threads(
+            exchange.caller, query.filters(_zone(exchange)), query.cursor, query.limit
+        )
+    )
 
 
 @router.get("/threads/{id}", openapi_extra=described(ref("AuditTranscript")))
@@ -113,7 +119,9 @@ async def transcript(id: str, exchange: AuditExchange) -> Response:  # noqa: A00
 async def search(exchange: AuditExchange) -> Response:
     """Find the turns that hold every word and quoted phrase."""
     audit, query = exchange.services.audit, _query(exchange, *_SEARCH)
-    return _listed(await audit.search(exchange.caller, query.q, query.filters, query.cursor, query.limit))
+    return _listed(
+        await audit.search(exchange.caller, query.q, query.filters(_zone(exchange)), query.cursor, query.limit)
+    )
 
 
 @router.get("/user", openapi_extra=_list_of(ref("AuditThreadShare"), _USER))
@@ -132,18 +140,27 @@ async def sent_request(id: str, number: int, exchange: AuditExchange) -> Respons
     return JsonReply(await exchange.services.audit.sent_request(exchange.caller, id, number))
 
 
-@router.get("/usage", openapi_extra=_list_of(ref("AuditUsageRow"), _USAGE_FILTERS))
+@router.get("/requests", openapi_extra=_list_of(ref("AuditTrace"), ("id",)))
+async def traces(exchange: AuditExchange) -> Response:
+    """Find a request's calls, tries and waits by its request id, the client's own, or its reply's id."""
+    if not (any_id := _query(exchange, "id").id):
+        raise invalid("id", "it is required")
+    return _listed(Page(await exchange.services.audit.traces(exchange.caller, any_id)))
+
+
+@router.get("/usage", openapi_extra=_list_of(ref("AuditUsageRow"), _USAGE))
 async def usage(exchange: AuditExchange) -> Response:
-    """Tokens and cost by day, project and model."""
-    services, filters = exchange.services, _query(exchange, *_USAGE_FILTERS).filters
-    return _listed(Page(await services.audit.usage(exchange.caller, filters, services.catalog)))
+    """Tokens and cost by day, project and model, and with `by=key` by key too."""
+    services, query = exchange.services, _query(exchange, *_USAGE)
+    filters, by_key = query.filters(_zone(exchange)), query.by == "key"
+    return _listed(Page(await services.audit.usage(exchange.caller, filters, services.catalog, by_key=by_key)))
 
 
 @router.get("/export", openapi_extra=described(query=_parameters(_EXPORT), text_types=_EXPORT_TYPES))
 async def export(exchange: AuditExchange) -> Response:
     """Download threads, or with `user` one person's turns."""
     audit, query = exchange.services.audit, _query(exchange, *_EXPORT)
-    what, whole_threads = (query.format, query.filters, query.thread), query.whole_threads == "true"
+    what, whole_threads = (query.format, query.filters(_zone(exchange)), query.thread), query.whole_threads == "true"
 
     async def download(write: Write) -> None:
         async for piece in audit.export(exchange.caller, *what, whole_threads=whole_threads):
@@ -167,7 +184,9 @@ async def erase(exchange: AuditExchange) -> Response:
 async def access_log(exchange: AuditExchange) -> Response:
     """Read the access log, newest first."""
     audit, query = exchange.services.audit, _query(exchange, *_LOG)
-    return _listed(await audit.access_log(exchange.caller, query.log_filters, query.cursor, query.limit))
+    return _listed(
+        await audit.access_log(exchange.caller, query.log_filters(_zone(exchange)), query.cursor, query.limit)
+    )
 
 
 def _query(exchange: Exchange, *honoured: str) -> _Query:
@@ -185,6 +204,10 @@ def _query(exchange: Exchange, *honoured: str) -> _Query:
         else:
             sent[name] = value
     return convert({"metadata": metadata, **sent}, _Query)
+
+
+def _zone(exchange: Exchange) -> ZoneInfo:
+    return exchange.services.settings.time_zone
 
 
 def _listed(page: Page[Any]) -> Response:

@@ -34,20 +34,17 @@ _WITH_CONTENTS = sa.select(
     *turns.c["project", "thread_id", "id", "parent_id", "status", "created_at", "instructions_blob", "tools_blob"],
     *contents.c["sequence", "options", "input", "output", "outcome"],
 ).join_from(turns, contents, contents.c.turn_id == turns.c.id)
-_CALLS = sa.select(*CALL_COLUMNS).join_from(
-    turns, calls, (calls.c.project == turns.c.project) & (calls.c.reply_id == turns.c.id)
-)
 _LIVE_ID = sa.case((turns.c.status != "erased", turns.c.id))
-_COST = (
-    sa.select(sa.func.sum(calls.c.cost_inr))
-    .where(calls.c.project == turns.c.project, calls.c.reply_id == turns.c.id)
-    .scalar_subquery()
-)
+_IS_ITS_CALL = (calls.c.project == turns.c.project) & (calls.c.reply_id == turns.c.id)
+_CALLS = sa.select(*CALL_COLUMNS).join_from(turns, calls, _IS_ITS_CALL)
+_COST = sa.select(sa.func.sum(calls.c.cost_inr)).where(_IS_ITS_CALL).scalar_subquery()
+_ESTIMATED = sa.select(calls.c.number).where(_IS_ITS_CALL, calls.c.estimated).limit(1).scalar_subquery()
 _STATS = sa.select(
     turns.c.thread_id,
     sa.func.min(turns.c.project).label("project"),
     sa.func.count().label("turns"),
     sa.func.coalesce(sa.func.sum(_COST), 0.0).label("cost_inr"),
+    sa.func.count(_ESTIMATED).label("estimated"),
     sa.func.min(_LIVE_ID).label("first"),
     sa.func.max(_LIVE_ID).label("last"),
 ).group_by(turns.c.thread_id)
@@ -115,7 +112,9 @@ def stats_by_thread(connection: sa.Connection, thread_ids: set[str]) -> dict[str
     ends = turns_by_id(connection, end_keys)
     found = dict.fromkeys(thread_ids, ThreadStats())
     for row in rows:
-        found[row.thread_id] = ThreadStats(row.turns, row.cost_inr, ends.get(row.first), ends.get(row.last))
+        found[row.thread_id] = ThreadStats(
+            row.turns, row.cost_inr, row.estimated > 0, ends.get(row.first), ends.get(row.last)
+        )
     return found
 
 

@@ -71,6 +71,3 @@ console_sessions = sa.Table(
     sa.Column("key_id", Name, nullable=False),
     sa.Column("expires_at", sa.BigInteger, nullable=False),
 )
-
-# One row: the zone whose days `daily_usage` holds.
-usage_zone = sa.Table("usage_zone", metadata, sa.Column("name", Name, primary_key=True))

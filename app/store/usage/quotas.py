@@ -1,14 +1,13 @@
 """The counters that workers share to enforce budgets and rate limits."""
 
 import time
-from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
 from app.protocol.usage import Spent
 from app.store.db.database import Database
 from app.store.db.dialects import insert_into
-from app.store.usage.daily_totals import day_of
+from app.store.usage import days
 from app.store.usage.tables import daily_usage, rate_limits, spending
 
 
@@ -29,7 +28,7 @@ class Quotas:
         return await self._database.look_up(spent, project, time.time())
 
     async def charge(self, project: str, started_at: float, cost_inr: float) -> None:
-        await self._database.write(charge, project, day_of(started_at), cost_inr)
+        await self._database.write(charge, project, started_at, cost_inr)
 
     async def book(self, name: str, interval: float, longest_wait: float) -> float:
         """The seconds until the limit's next free interval. It is booked only if that is at most `longest_wait`."""
@@ -38,14 +37,17 @@ class Quotas:
 
 def spent(connection: sa.Connection, project: str, now: float) -> Spent:
     """Each day counts as the larger of its charges and its usage, which has the calls from before the budget too."""
-    month = day_of(datetime.fromtimestamp(now, UTC).replace(day=1).timestamp())
-    days: dict[int, float] = {}
-    for day, cost in connection.execute(_CHARGED_AND_RECORDED, {"project": project, "since": month}):
-        days[day] = max(cost, days.get(day, 0))
-    return Spent(days.get(day_of(now), 0), sum(days.values()))
+    today = days.day_of(now, days.zone(connection))
+    costs: dict[int, float] = {}
+    for day, cost in connection.execute(
+        _CHARGED_AND_RECORDED, {"project": project, "since": days.first_of_month(today)}
+    ):
+        costs[day] = max(cost, costs.get(day, 0))
+    return Spent(costs.get(today, 0), sum(costs.values()))
 
 
-def charge(connection: sa.Connection, project: str, day: int, cost_inr: float) -> None:
+def charge(connection: sa.Connection, project: str, started_at: float, cost_inr: float) -> None:
+    day = days.day_of(started_at, days.zone(connection))
     recorded = dict(connection.execute(_RECORDED, {"project": project, "since": day}).all()).get(day, 0.0)
     insert = insert_into(connection.dialect, spending).values(project=project, day=day, cost_inr=recorded + cost_inr)
     total = _larger(spending.c.cost_inr, recorded) + cost_inr

@@ -46,9 +46,11 @@ partial_index("calls_by_client_request_id", calls.c.client_request_id, where=cal
 daily_usage = sa.Table(
     "daily_usage",
     metadata,
-    sa.Column("day", sa.BigInteger, primary_key=True, autoincrement=False),  # the day's first second, in UTC
+    sa.Column("day", sa.BigInteger, primary_key=True, autoincrement=False),  # see `days`
     sa.Column("project", Name, primary_key=True),
     sa.Column("model", Name, primary_key=True),
+    sa.Column("key_id", Name, primary_key=True),
+    sa.Column("stood_in_for", Name, primary_key=True),  # the model that was asked for; empty if that one answered
     sa.Column("calls", sa.BigInteger, nullable=False),
     sa.Column("input_tokens", sa.BigInteger, nullable=False),
     sa.Column("cached_tokens", sa.BigInteger, nullable=False),
@@ -56,10 +58,12 @@ daily_usage = sa.Table(
     sa.Column("reasoning_tokens", sa.BigInteger, nullable=False),
     sa.Column("cost_inr", sa.Double, nullable=False),
     sa.Column("unpriced_calls", sa.BigInteger, nullable=False),
-    sa.Column("estimated_calls", sa.BigInteger, nullable=False, server_default="0"),
-    sa.Column("stand_in_calls", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("estimated_calls", sa.BigInteger, nullable=False),
     sqlite_with_rowid=False,
 )
+
+# One row: the time zone whose days `daily_usage` and `spending` hold.
+usage_zone = sa.Table("usage_zone", metadata, sa.Column("name", Name, primary_key=True))
 
 # What a project with a budget has spent. Each call adds to it as it ends, whereas `daily_usage` follows later.
 spending = sa.Table(
