@@ -3,7 +3,7 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY app app
 COPY migrations migrations
-RUN python -m venv /opt/smriti && /opt/smriti/bin/pip install --no-cache-dir --constraint constraints.txt .
+RUN python -m venv /opt/smriti && /opt/smriti/bin/pip install --no-cache-dir --constraint constraints.txt '.[otel]'
 
 FROM python:3.15-slim
 RUN useradd --system --uid 10001 smriti && install -d -o smriti -m 700 /data

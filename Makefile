@@ -32,7 +32,7 @@ test: lint  ## Lint, check types and run the tests
 test-clients: .venv/.dev $(CLIENTS:%=.venv-clients/%/.ready)  ## Run more clients, each in its own environment
 	$(BIN)/pytest tests/clients/isolated.py tests/clients/codex.py tests/clients/claude_code.py $(ARGS)
 
-test-faults: .venv/.dev  ## Break things under load, and check that nothing is lost; see docs/operations.md
+test-faults: .venv/.dev  ## Break things under load, and check that nothing is lost; see docs/development.md
 	$(BIN)/pytest --capture=no tests/faults/long.py $(ARGS)
 
 test-packaging: .venv/.dev  ## Install it every way, on each interpreter in PYTHONS; needs uv

@@ -153,18 +153,41 @@ class Client:
 class Chain:
     ids: list[str | None] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=lambda: {"store": True})
 
     async def extend(self, client: Client, prompts: int = 1) -> Reply:
         """The reply is unchecked, which keeps building quick. Any later check covers every turn before it."""
         new = [new_prompt() for _ in range(prompts)]
         link: dict[str, Any] = {"previous_response_id": self.ids[-1]} if self.ids else {}
-        reply = await client.generate(RESPONSES, messages(new), store=True, **link)
+        reply = await client.generate(RESPONSES, messages(new), **self.options, **link)
         self.ids.append(reply.id)
         self.texts += [*new, reply.text]
         return reply
 
     async def turn(self, client: Client) -> Reply:
         return (await self.extend(client)).checked("".join(self.texts[:-1]))
+
+
+@asynccontextmanager
+async def socket_client(client: Client) -> AsyncIterator[Client]:
+    """A client whose Responses calls are turns on one WebSocket."""
+    headers = {"authorization": f"Bearer {client.gateway.key}"}
+    async with client.session.ws_connect(f"{client.gateway.url}/responses", headers=headers) as socket:
+        yield _SocketClient(client.gateway, client.session, client.mock_url, socket)
+
+
+@dataclass(frozen=True)
+class _SocketClient(Client):
+    socket: aiohttp.ClientWebSocketResponse
+
+    async def generate(self, api: Api, items: list[Any], at_first_token: Hook | None = None, **options: Any) -> Reply:
+        await self.socket.send_str(self.body(api, items, type="response.create", **options).decode())
+        reply = Reply()
+        while not reply.complete:
+            event = msgspec.json.decode(await self.socket.receive_str())
+            require(event["type"] not in ("error", "response.failed"), str(event))
+            _take_event(api, event, reply)
+        return reply
 
 
 @asynccontextmanager
@@ -180,15 +203,19 @@ async def _read_plain(api: Api, http: aiohttp.ClientResponse) -> Reply:
 
 
 async def _read_stream(api: Api, http: aiohttp.ClientResponse, at_first_token: Hook | None) -> Reply:
-    reply, deltas = Reply(), []
+    reply = Reply()
     while line := await http.content.readline(max_line_length=MAX_EVENT_BYTES):
         if line.startswith(b"data:") and not line.rstrip().endswith(b"[DONE]"):
-            event = msgspec.json.decode(line.removeprefix(b"data:"))
-            reply.complete |= api.is_complete(event)
-            if delta := api.text_of_event(event):
-                deltas.append(delta)
-                reply.arrivals.append((perf_counter(), len(delta)))
-                if at_first_token and len(deltas) == 1:
-                    await at_first_token()
-    reply.text = "".join(deltas)
+            _take_event(api, msgspec.json.decode(line.removeprefix(b"data:")), reply)
+            if at_first_token and reply.arrivals:
+                at_first_token, hook = None, at_first_token
+                await hook()
     return reply
+
+
+def _take_event(api: Api, event: Any, reply: Reply) -> None:
+    reply.complete |= api.is_complete(event)
+    reply.id = event.get("response", {}).get("id", reply.id)
+    if delta := api.text_of_event(event):
+        reply.text += delta
+        reply.arrivals.append((perf_counter(), len(delta)))

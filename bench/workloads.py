@@ -3,6 +3,7 @@
 import asyncio
 from bisect import bisect_left
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -11,7 +12,7 @@ from time import perf_counter
 from typing import Any
 
 from bench import toolserver
-from bench.client import CHAT, MESSAGES, RESPONSES, Api, Chain, Client, Reply, Sample
+from bench.client import CHAT, MESSAGES, RESPONSES, Api, Chain, Client, Reply, Sample, socket_client
 from bench.dialogue import TOKEN_GAP_MS, new_prompt, new_tool_prompt, receipt
 from bench.report import percentile
 
@@ -61,6 +62,17 @@ async def chain(client: Client, plan: Plan) -> Figures:
     return figures | ({DISK: (await settled_disk_bytes() - disk_before) / 1e6} if client.gateway.data else {})
 
 
+async def streamed_turns(client: Client, plan: Plan, *, on_socket: bool, store: bool = True) -> Figures:
+    """One client chains streamed turns, over HTTP or on one WebSocket."""
+    chain = Chain(options={"store": store} | ({} if on_socket else {"stream": True}))
+    async with socket_client(client) if on_socket else nullcontext(client) as sender:
+
+        async def turns() -> list[Reply]:
+            return [await chain.turn(sender) for _ in range(plan.turns)]
+
+        return _cpu(await client.sample(turns, plan.drain_seconds))
+
+
 async def tokens(client: Client, plan: Plan) -> Figures:
     """Streams at a model's pace, whose starts are spread out as those of separate users are."""
     count = plan.deltas // 4
@@ -108,6 +120,9 @@ WORKLOADS = {
     "tokens": Workload("32 streams at 20 ms a token", tokens, is_over_direct=True),
     "create": Workload("Stored create", partial(load, RESPONSES, store=True)),
     "stream": Workload("Stream of 200 deltas", partial(load, RESPONSES, store=True, stream=True)),
+    "turns": Workload("200 streamed turns over HTTP", partial(streamed_turns, on_socket=False)),
+    "socket": Workload("200 turns on a WebSocket", partial(streamed_turns, on_socket=True)),
+    "socket-unstored": Workload("The same, unstored", partial(streamed_turns, on_socket=True, store=False)),
     "chat": Workload("Chat", partial(load, CHAT)),
     "chat-stream": Workload("Chat stream of 200 deltas", partial(load, CHAT, stream=True)),
     "messages": Workload("Messages", partial(load, MESSAGES, max_tokens=1024)),

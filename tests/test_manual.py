@@ -40,6 +40,20 @@ def test_the_examples_of_long_running_work_run(client, capsys):
     assert capsys.readouterr().out.endswith("response.completed\n[simulated] Your name is Asha.\n")
 
 
+def test_the_websocket_example_remembers_asha(client, capsys):
+    exec(example("docs/websocket.md", "python"), {"client": client})
+
+    assert capsys.readouterr().out == "[simulated] Your name is Asha.\n"
+
+
+def test_every_metric_is_listed(own_gateway):
+    gateway = own_gateway(config=example("docs/teams.md", "toml"))
+    exposed = gateway.http().get(f"{gateway.origin}/metrics").text
+    names = {name for name in re.findall(r"^# TYPE (\w+)", exposed, re.MULTILINE) if not name.endswith("_created")}
+
+    assert names == set(re.findall(r"`(smriti_\w+)`", page("docs/teams.md")))
+
+
 def test_the_config_example_loads(tmp_path):
     (tmp_path / "smriti.toml").write_text(example("docs/configuration.md", "toml"))
     catalog = Catalog(Settings(config=tmp_path / "smriti.toml", _env_file=None).read_config())
@@ -75,6 +89,14 @@ def test_the_chat_table_gives_every_field_the_handling_that_the_code_gives_it():
 
 @pytest.mark.parametrize("name", ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))])
 def test_links_lead_somewhere(name):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page(name))
+    def leads_somewhere(target, heading):
+        path = (ROOT / name).parent / target if target else ROOT / name
+        headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE) if heading else []
+        return path.exists() and heading in [
+            "",
+            *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings),
+        ]
 
-    assert [target for target in targets if not ((ROOT / name).parent / target).exists()] == []
+    assert [
+        link for link in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page(name)) if not leads_somewhere(*link)
+    ] == []
