@@ -22,7 +22,7 @@ MAX_IMAGES = 100
 _REFUSED = {
     "suffix": "Say in the prompt what must follow the answer.",
     "prompt_logprobs": "Sarvam gives logprobs only for the answer.",
-    "tools": "Use /chat/completions.",
+    **dict.fromkeys(("tools", "functions", "messages"), "Use /chat/completions."),
 }
 
 
@@ -116,4 +116,6 @@ def _as_messages(prompt: str, images: list[str]) -> list[Json]:
         for piece in after_images:
             parts += [{"type": "image_url", "image_url": {"url": next(unplaced)}}, {"type": "text", "text": piece}]
         messages.append({"role": role, "content": [part for part in parts if part.get("text") != ""]})
+    if next(unplaced, None) is not None:
+        raise invalid("images", "an `<image>` may stand only in a turn of the user's")
     return messages

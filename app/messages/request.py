@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from app.protocol.adjustments import Adjustments
-from app.protocol.codec import Json, convert, invalid, present_fields
+from app.protocol.codec import Json, convert, invalid
 from app.protocol.limits import MAX_INPUT_ITEMS
 from app.protocol.request import Count, ModelName
 
@@ -81,8 +81,10 @@ class MessagesRequest(Struct):
     def effort_param(self) -> str:
         return "output_config.effort" if self.output_config.effort else "thinking"
 
-    def chat_options(self) -> Json:
+    def chat_options(self, adjustments: Adjustments) -> Json:
         wanted = self.output_config.format or self.output_format
+        if self.output_format not in (None, wanted):
+            adjustments.field("output_format", "ignored")
         return {
             "model": self.model,
             "max_tokens": self.max_tokens,
@@ -91,7 +93,7 @@ class MessagesRequest(Struct):
             "top_p": self.top_p,
             "top_k": self.top_k,
             "stop": self.stop_sequences,
-            "reasoning_effort": self._effort(),
+            "reasoning_effort": self._effort(adjustments),
             "response_format": wanted and {"type": "json_schema", "schema": wanted.schema},
             "user": self.metadata.user_id,
             "service_tier": None if self.service_tier == "standard_only" else self.service_tier,
@@ -112,20 +114,37 @@ class MessagesRequest(Struct):
                 kept = convert(edit.keep, _Turns, f"{path}.keep").value
         return kept
 
-    def _effort(self) -> str | int:
+    def _effort(self, adjustments: Adjustments) -> str | int:
         """As on Anthropic's own API, a request that asks for no thinking gets none."""
         thinking, effort = self.thinking, self.output_config.effort
-        if thinking is None or thinking.type == "disabled":
-            return effort if thinking is None and effort else "none"
+        if thinking is None:
+            return effort or "none"
         if thinking.type == "enabled" and thinking.budget_tokens is None:
             raise invalid("thinking.budget_tokens", "this field is required")
-        return effort or thinking.budget_tokens or "adaptive"
+        is_off = thinking.type == "disabled"
+        # Fireworks settled these pairs in the same way, so strict mode takes them.
+        if thinking.budget_tokens and (effort or is_off):
+            adjustments.lenient().field("thinking.budget_tokens", "ignored")
+        if effort and is_off:
+            adjustments.lenient().field("output_config.effort", "ignored")
+        return "none" if is_off else effort or thinking.budget_tokens or "adaptive"
 
 
 def read[S: Struct](value: object, shape: type[S], path: str, adjustments: Adjustments) -> S:
     """Fields that `shape` and its inner objects lack are ignored and reported."""
     parsed = adjustments.read(value, shape, path, also=_HONOURED_ANYWAY)
-    for name, member in present_fields(value, path).items():
-        if isinstance(inner := getattr(parsed, name, None), Struct):
-            adjustments.ignore_unknown(member, inner.__struct_fields__, f"{path}.{name}".removeprefix("."))
+    _report_inner_unknowns(value, parsed, path, adjustments)
     return parsed
+
+
+def _report_inner_unknowns(value: Any, parsed: Struct, path: str, adjustments: Adjustments) -> None:
+    for name in value:
+        if name not in parsed.__struct_fields__:
+            continue
+        sent, taken = value[name], getattr(parsed, name)
+        is_edits = type(parsed) is _ContextManagement and sent
+        for member, inner in zip(sent, taken, strict=True) if is_edits else [(sent, taken)]:
+            if member and isinstance(inner, Struct):
+                place = f"{path}.{name}".removeprefix(".")
+                adjustments.ignore_unknown(member, inner.__struct_fields__, place)
+                _report_inner_unknowns(member, inner, place, adjustments)

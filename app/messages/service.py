@@ -33,7 +33,7 @@ class Messages:
         messages = await offloaded(HistoryReader(tools, seal, adjustments).read, request)
         cleared = clear_thinking(messages, request.thinking_to_keep(adjustments))
         prefill = take_prefill(messages, adjustments)
-        fields = request.chat_options() | tools.chat_fields()
+        fields = request.chat_options(adjustments) | tools.chat_fields()
         sent_as = SENT_AS | {"reasoning_effort": request.effort_param}
 
         async def continued(added: list[Json], changes: Json) -> Completion:

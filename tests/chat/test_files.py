@@ -14,6 +14,7 @@ import pytest
 from app.errors import InvalidRequest
 from app.protocol.adjustments import Adjustments
 from app.protocol.content import File
+from app.simulator import Fault, Reply
 from app.tools.files import pdf
 from app.tools.files.reader import FileReader
 from app.tools.subprocesses import OverLimit, Subprocesses
@@ -122,6 +123,15 @@ def test_a_scanned_page_goes_as_an_image_or_is_refused_or_is_left_out_of_old_tur
     assert (len(seen), "data:image/jpeg;base64," in str(seen[1])) == (2, True)
     assert (refused.status_code, "page 2 of this PDF" in refused.text) == (400, True)
     assert ("history=image-omitted" in adjusted(repaired), "jpeg" in str(old)) == (True, False)
+
+
+def test_a_scanned_page_is_not_passed_to_a_fallback_that_cannot_see_it(ask, own_gateway, sarvam):
+    gateway = own_gateway(config=f'models.gemma4.fallback = "{MODEL}"', SMRITI_UPSTREAM_RETRIES=0)
+    sarvam.default = lambda call: Fault(503) if call.body["model"] == "gemma4" else Reply("ok")
+    with gateway.http() as http:
+        replies = [ask(attached(data), "gemma4", http=http)[0] for data in (scan_of(HINDI), HINDI)]
+
+    assert [reply.is_success for reply in replies] == [False, True]
 
 
 def test_a_tools_result_may_hold_a_pdf(chat, sarvam):

@@ -1,6 +1,7 @@
 """Whatever a request loses, or has changed, is named in `x-smriti-adjusted`."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import assume, given, settings
@@ -14,6 +15,9 @@ from app.chat.request import read_request as read_chat_request
 from app.config import Config
 from app.errors import InvalidRequest
 from app.fitting.responses_body import fit_options
+from app.messages import request as messages_request
+from app.messages.history import HistoryReader, clear_thinking
+from app.messages.tools import Tools
 from app.protocol.adjustments import Adjustments
 from app.protocol.request import read_request
 from app.upstream.catalog import Catalog, Model
@@ -24,7 +28,7 @@ SCHEMA = {"type": "object"}
 FUNCTION = {"name": "f", "parameters": SCHEMA}
 FILE = {"file_data": "YQ==", "filename": "a"}
 TEXT = {"type": "text", "text": "a"}
-OPAQUE = {"parameters", "schema", "metadata", "headers"}
+OPAQUE = {"parameters", "schema", "metadata", "headers", "input_schema"}
 
 CHAT = {
     "messages": [
@@ -79,13 +83,42 @@ RESPONSES = {
     "reasoning": {"effort": "low"},
     "conversation": {"id": "a"},
 }
+FORMAT = {"type": "json_schema", "schema": SCHEMA}
+MESSAGES = {
+    "system": [TEXT],
+    "messages": [
+        {"role": "user", "content": [TEXT, {"type": "document", "source": {"type": "text", "data": "a"}}]},
+        {
+            "role": "assistant",
+            "content": [{"type": "thinking", "thinking": "a"}, {"type": "tool_use", "id": "c", "name": "f"}],
+        },
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": [TEXT]}]},
+    ],
+    "tools": [{"name": "f", "input_schema": SCHEMA}],
+    "tool_choice": {"type": "tool", "name": "f"},
+    "thinking": {"type": "adaptive"},
+    "output_config": {"format": FORMAT},
+    "context_management": {"edits": [{"type": "clear_thinking_20251015"}]},
+}
 
 
-def chat_body(sent, model, adjustments):
+def chat_body(sent, model, adjustments, sent_as=()):
     fields, origins = nim.translate({"model": "m", "messages": HI} | sent, adjustments)
+    origins |= sent_as
     request = read_chat_request(fields, adjustments)
     plan = make_plan(request, origins, read_messages(request.messages, model, adjustments), model, None, adjustments)
+    plan.budget.report()
     return plan.body | {"max_tokens": plan.budget.cap}
+
+
+def messages_body(sent, model, adjustments):
+    sent = {"model": "m", "messages": HI} | sent
+    request = messages_request.read(sent, messages_request.MessagesRequest, "", adjustments)
+    tools = Tools(request, SimpleNamespace(timeout=1), adjustments)
+    messages = HistoryReader(tools, None, adjustments).read(request)
+    clear_thinking(messages, request.thinking_to_keep(adjustments))
+    fields = request.chat_options(adjustments) | tools.chat_fields() | {"messages": messages}
+    return chat_body(fields, model, adjustments, messages_request.SENT_AS | {"reasoning_effort": request.effort_param})
 
 
 def responses_body(sent, model, adjustments):
@@ -102,7 +135,9 @@ def objects_in(value):
         yield from objects_in(member)
 
 
-@pytest.mark.parametrize(("build", "sound"), [(chat_body, CHAT), (responses_body, RESPONSES)])
+@pytest.mark.parametrize(
+    ("build", "sound"), [(chat_body, CHAT), (responses_body, RESPONSES), (messages_body, MESSAGES)]
+)
 def test_an_unknown_field_at_any_depth_is_reported_or_in_strict_mode_refused(build, sound):
     expected = build(sound, Model("m"), Adjustments(strict=True))
     for place in range(len(list(objects_in(sound)))):
@@ -148,9 +183,24 @@ RESPONSES_WISHES = SAMPLING | {
     "include": ["file_search_call.results"],
     "text": {"format": {"type": "json_object"}, "verbosity": "low"},
 }
+MESSAGES_WISHES = {
+    **dict.fromkeys(["system", "service_tier", "container", "surprise"], "some"),
+    "temperature": 0.3,
+    "top_p": 0.4,
+    "top_k": 7,
+    "max_tokens": 9,
+    "stop_sequences": ["END"],
+    "metadata": {"user_id": "asha"},
+    "thinking": {"type": "enabled", "budget_tokens": 7000},
+    "output_config": {"effort": "max", "format": FORMAT},
+    "output_format": FORMAT | {"schema": {"type": "string"}},
+}
 
 
-@pytest.mark.parametrize(("build", "wishes"), [(chat_body, CHAT_WISHES), (responses_body, RESPONSES_WISHES)])
+@pytest.mark.parametrize(
+    ("build", "wishes"),
+    [(chat_body, CHAT_WISHES), (responses_body, RESPONSES_WISHES), (messages_body, MESSAGES_WISHES)],
+)
 @settings(max_examples=200)
 @given(st.data(), st.sampled_from(MODELS))
 def test_a_field_reaches_sarvam_or_is_named(build, wishes, data, model):
@@ -166,6 +216,31 @@ def test_a_field_reaches_sarvam_or_is_named(build, wishes, data, model):
             assert body[name] == sent[name]
         else:
             assert build({key: sent[key] for key in sent if key != name}, model, Adjustments()) != body, name
+
+
+@pytest.mark.parametrize("path", ["/chat/completions", "/responses"])
+@pytest.mark.parametrize(
+    ("sent", "named"),
+    [
+        ({"prompt_cache_max_len": 9}, "prompt_cache_max_len"),
+        ({"raw_output": True}, "raw_output"),
+        ({"bad_words": ["x"]}, "bad_words"),
+        ({"stop_token_ids": [2]}, "stop_token_ids"),
+        ({"model": "gemma4", "chat_template_kwargs": {"enable_thinking": True}}, "chat_template_kwargs"),
+        ({"tools": [WEATHER, WEATHER]}, "tools"),
+        ({"tools": [WEATHER, {"type": "web_search"}]}, "tools.web_search"),
+        ({"history": [HI[0] | {"name": "asha"}]}, ".name"),
+        ({"history": [{"role": "user", "content": [TEXT | {"cache_control": {}}]}]}, ".content.cache_control"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_what_real_clients_send_is_taken_and_reported_on_both_routes(http, path, sent, named):
+    body = {"model": MODEL, "history": HI} | sent
+    body["input" if path == "/responses" else "messages"] = body.pop("history")
+    reply = http.post(path, json=body)
+    [note] = adjusted(reply)
+
+    assert (reply.status_code, named in note.partition("=")[0]) == (200, True)
 
 
 def test_many_unknown_fields_keep_the_header_small_and_crowd_out_no_change(chat):

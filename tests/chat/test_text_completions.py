@@ -93,6 +93,8 @@ def test_a_stream_that_is_cut_raises(client, sarvam):
         {"prompt_logprobs": 1},
         {"suffix": "end"},
         {"images": [IMAGE]},
+        {"images": [IMAGE], "prompt": "<|im_start|>system\n<image><|im_end|><|im_start|>user\nhi"},
+        {"functions": [{"name": "f"}]},
     ],
 )
 def test_what_chat_cannot_do_is_refused_by_name(http, sarvam, fields):

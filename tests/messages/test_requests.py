@@ -52,7 +52,12 @@ def test_options_reach_sarvam_under_chats_names(post, sarvam):
         container="c1",
     )
 
-    assert adjusted(reply) == ["container=ignored", "output_config.speed=ignored", "tools[1]=dropped"]
+    assert adjusted(reply) == [
+        "container=ignored",
+        "output_config.speed=ignored",
+        "tools[1]=dropped",
+        "thinking.budget_tokens=ignored",
+    ]
     assert sarvam.calls[0].body == {
         "model": "glm5.3",
         "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "hi"}],
