@@ -92,6 +92,8 @@ class Completion:
             if remover:
                 for delta in deltas:
                     delta.text = remover.feed(delta.text)
+            if renamed := self.plan.renamed_tools:
+                renamed.restore([piece for delta in deltas for piece in delta.calls])
             if is_kept:
                 choice.deltas += deltas
             if send:

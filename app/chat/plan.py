@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from app.chat.budget import OutputBudget
 from app.chat.request import ChatRequest, ResponseFormat
+from app.chat.tool_fields import Renamed, tool_fields
 from app.fitting.effort import Thinking, fit_effort
 from app.fitting.forms import as_chat_messages
 from app.fitting.pairing import paired_history
@@ -16,8 +17,6 @@ from app.protocol.codec import Json, encode, invalid, read_object, unsupported
 from app.protocol.items import Item, Message, Reasoning, Text
 from app.protocol.limits import MAX_SCHEMA_BYTES, ContentSize, check_bytes
 from app.protocol.request import read_text_format
-from app.protocol.tool_choice import read_tool_choice
-from app.protocol.tools import read_functions
 from app.upstream.catalog import Model
 lazy from app.chat.grammar import Grammar
 
@@ -35,6 +34,7 @@ class Plan:
     grammar: Grammar | None
     sent_as: dict[str, str]
     """The client's name for each field of the body that it sent under another."""
+    renamed_tools: Renamed
 
 
 def make_plan(
@@ -48,7 +48,9 @@ def make_plan(
     sent_as = origins | request.synonyms()
     if request.n > 1:
         _check_fan_out(request.n, items)
-    tools = _tool_fields(request, adjustments)
+    tools, renamed = tool_fields(request, adjustments)
+    if renamed:
+        items = renamed.in_history(items)
     response_format = _response_format(request.response_format, grammar, adjustments)
     thinking = _thinking(request, sent_as.get("reasoning_effort"), model, response_format, adjustments)
     tool_tokens = estimate_text(encode(tools).decode()) if tools and request.prompt_truncate_len else 0
@@ -68,7 +70,7 @@ def make_plan(
         body |= {"stream": True, "stream_options": {"include_usage": True}}
     budget = OutputBudget(request, model, thinking, grammar.quoted_length if grammar else 0, adjustments)
     body = {name: value for name, value in body.items() if value is not None}
-    return Plan(request, model, body, budget, thinking.withheld, grammar, sent_as)
+    return Plan(request, model, body, budget, thinking.withheld, grammar, sent_as, renamed)
 
 
 def _check_fan_out(n: int, items: list[Item]) -> None:
@@ -167,25 +169,6 @@ def _response_format(sent: ResponseFormat | None, grammar: Grammar | None, adjus
 def _as_object(value: Json | str | None, param: str) -> Json | None:
     check_bytes(value, MAX_SCHEMA_BYTES, param)
     return read_object(value.encode(), f"`{param}`", param) if isinstance(value, str) else value
-
-
-def _tool_fields(request: ChatRequest, adjustments: Adjustments) -> Json:
-    tools = read_functions(
-        request.functions or request.tools, "functions" if request.functions else "tools", adjustments
-    )
-    param = "function_call" if request.tool_choice is None else "tool_choice"
-    choice = read_tool_choice(request.tool_choice or request.function_call or "auto", bool(tools), param, adjustments)
-    if isinstance(choice, dict):
-        if choice["type"] != "function" or all(tool.name != choice["name"] for tool in tools):
-            raise invalid(param, "expected one of the declared functions")
-        choice = {"type": "function", "function": {"name": choice["name"]}}
-    if not tools:
-        return {}
-    return {
-        "tools": [tool.nested() for tool in tools],
-        "tool_choice": None if choice == "auto" else choice,
-        "parallel_tool_calls": None if request.parallel_tool_calls else False,
-    }
 
 
 def _sampling_fields(request: ChatRequest, model: Model, adjustments: Adjustments) -> Json:

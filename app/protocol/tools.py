@@ -170,7 +170,7 @@ def read_tools(values: list[Any], adjustments: Adjustments) -> tuple[list[Tool],
 
 
 def read_functions(values: list[Any], param: str, adjustments: Adjustments) -> list[FunctionTool]:
-    """The chat route's tools, which are functions only."""
+    """The chat route's tools, which are functions only. Their names may be ones that Sarvam refuses."""
     _check_size(values, param)
     functions: dict[str, FunctionTool] = {}
     for index, value in enumerate(values):
@@ -179,7 +179,7 @@ def read_functions(values: list[Any], param: str, adjustments: Adjustments) -> l
         if family_of(fields.get("type")) == "web_search":
             adjustments.field("tools.web_search", "dropped")
             continue
-        tool = _read_client_tool(fields, path, adjustments)
+        tool = _read_client_tool(fields, path, adjustments, may_rename=True)
         if not isinstance(tool, FunctionTool):
             raise unsupported(f"{path}.type", "a custom tool on this route", "Use /responses.")
         if (first := functions.setdefault(tool.name, tool)) is not tool:
@@ -215,14 +215,18 @@ def _check_size(values: list[Any], param: str) -> None:
     check_bytes(values, MAX_TOOLS_BYTES, param)
 
 
-def _read_client_tool(fields: Json, path: str, adjustments: Adjustments) -> FunctionTool | CustomTool:
+def _read_client_tool(
+    fields: Json, path: str, adjustments: Adjustments, may_rename: bool = False
+) -> FunctionTool | CustomTool:
     if (kind := fields.get("type", "function")) not in ("function", "custom"):
         raise unsupported(f"{path}.type", f"the tool type {kind!r} here", "Use a `function` tool.")
     if "function" in fields:
         fields, path = flattened(fields, path, adjustments), f"{path}.function"
     tool = convert(fields, CustomTool, path) if kind == "custom" else convert(fields, FunctionTool, path)
     adjustments.ignore_unknown(fields, ("type", *tool.__struct_fields__), path.partition("[")[0])
-    if not names.is_valid(tool.name):
+    if may_rename and tool.name:
+        check_bytes(tool.name, MAX_NAME_BYTES, f"{path}.name")
+    elif not names.is_valid(tool.name):
         raise invalid(f"{path}.name", "a name is 1 to 64 letters, digits, underscores or dashes")
     return tool
 

@@ -53,6 +53,7 @@ NEUTRAL = {"top_k": 0, "min_p": 0, "typical_p": 1, "echo": False, "logit_bias": 
         ({"thinking": {"type": "enabled"}}, {"reasoning_effort": "medium"}, ""),
         ({"thinking": {"type": "enabled", "budget_tokens": 20_000}}, {"reasoning_effort": "high"}, "thinking=high"),
         ({"thinking": {"type": "adaptive"}}, {}, ""),
+        (TOOLS | {"tool_choice": {"type": "function"}}, TOOLS | {"tool_choice": "required"}, ""),
         (TOOLS | {"tool_choice": "any"}, TOOLS | {"tool_choice": "required"}, ""),
         (TOOLS | {"tool_choice": {"type": "function", "name": "weather"}}, TOOLS | {"tool_choice": FORCED}, ""),
         ({"functions": [FUNCTION], "function_call": {"name": "weather"}}, TOOLS | {"tool_choice": FORCED}, ""),

@@ -107,3 +107,15 @@ def test_any_call_that_the_gateway_gave_is_taken_back(chat, http, sarvam, name):
     assert pairs(sarvam)[0][0] != ""
     assert http.post("/responses", json=resent).is_success
     assert sarvam.calls[-1].body["input"][-2]["name"] != ""
+
+
+def test_a_tool_whose_name_sarvam_refuses_keeps_it_for_the_client(client, chat, sarvam, stream):
+    function = {"type": "function", "function": {"name": "uber.ride"}}
+    request = {"tools": [function], "tool_choice": function, "messages": [*HI, calling("uber.ride"), result("1")]}
+    sarvam.default = lambda call: Reply(calls=[ToolCall(call.prompt.functions[0].name)])
+    reply = client.chat.completions.create(model=MODEL, stream=stream, **request)
+    said = [chunk.choices[0].delta for chunk in reply] if stream else [reply.choices[0].message]
+
+    assert "".join(call.function.name or "" for each in said for call in each.tool_calls or ()) == "uber.ride"
+    assert "uber.ride" not in str(sarvam.calls[0].body)
+    assert "tools.name=renamed" in adjusted(chat(**request))
