@@ -1,4 +1,5 @@
 import os
+from functools import partial
 
 import pytest
 
@@ -23,5 +24,12 @@ def own_postgres(database_kind):
 
 
 @pytest.fixture
-def load(own_postgres, own_gateway, sarvam):
-    return Load(Cluster(own_gateway, sarvam, *own_postgres), Upstream(sarvam), int(os.environ.get("SEED", "1")))
+def without():
+    """A safeguard to take out of the gateways; probe/sitecustomize.py names them."""
+    return ""
+
+
+@pytest.fixture
+def load(own_postgres, own_gateway, sarvam, without):
+    cluster = Cluster(partial(own_gateway, WITHOUT=without), sarvam, *own_postgres)
+    return Load(cluster, Upstream(sarvam), int(os.environ.get("SEED", "1")))

@@ -120,10 +120,10 @@ def drop_clients(load, cluster):
 def erase_and_expire(load, cluster):
     with ThreadPoolExecutor(12) as pool:
         races = Races(load, pool)
-        have_long_streams_ended_well = races.start_long_streams()
+        long_streams = races.start_long_streams()
         kinds = [races.erase_a_user, races.erase_a_thread, races.erase_a_project, races.expire_threads] * RACES
         for race in load.random.sample(kinds, len(kinds)):
             race()
         races.erase_a_user()  # last, so that no erasure of the project hides what these left behind
         races.erase_a_thread()
-        assert have_long_streams_ended_well()
+        assert [call.result() for call in long_streams] == [200] * len(long_streams)

@@ -1,5 +1,6 @@
 """Every fault, under mixed load. Run by `make test-faults`; SEED chooses the load and the order of the faults."""
 
+from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import pytest
@@ -8,6 +9,7 @@ from app.simulator import Reply
 from tests.faults import faults
 from tests.faults.checker import problems
 from tests.faults.leaks import holdings
+from tests.faults.races import Races
 from tests.support.talk import MODEL
 
 SUCCESSES = 30
@@ -33,12 +35,35 @@ def test_every_fault_loses_and_leaks_nothing(load):
     print(f"Held before: {held}\nHeld after: {holdings(load.cluster)}")
 
 
-@pytest.mark.on_both_databases
-def test_erasures_and_retention_alone(load):
+@pytest.mark.parametrize("database_kind", ["postgresql"])
+@pytest.mark.parametrize(
+    ("without", "race", "found"),
+    [
+        ("marks of users", Races.erase_a_user, "erased text"),
+        ("marks of projects", Races.erase_a_project, "erased text"),
+        ("closing of threads", Races.erase_a_thread, "erased text"),
+        ("closing of threads", Races.expire_threads, "reads"),
+        ("leases by the database's clock", Races.wait_for_long_streams, "reads"),
+        ("ids in order", Races.erase_a_user, "order"),
+    ],
+    ids=lambda value: getattr(value, "__name__", value),
+)
+def test_the_checker_notices_a_gateway_without_a_safeguard(load, race, found):
     held = holdings(load.cluster)
-    faults.endure(load, faults.erase_and_expire, SUCCESSES)
+    with load.running(), ThreadPoolExecutor(12) as pool:
+        races = Races(load, pool)
+        for _ in range(1 if race is Races.wait_for_long_streams else faults.RACES):
+            race(races)
 
-    assert problems(load, held, patience=10) == {}
+    assert found in problems(load, held, patience=0)
+
+
+@pytest.mark.parametrize(("database_kind", "without"), [("postgresql", "unprepared statements")])
+def test_the_run_notices_a_gateway_that_ignores_its_pooler(load):
+    with load.running():
+        load.wait_for_troubles(1)
+
+    assert "prepared statement" in load.cluster.log()
 
 
 def test_the_checker_finds_each_kind_of_damage(load, sarvam):

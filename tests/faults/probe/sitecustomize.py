@@ -1,6 +1,6 @@
 """Python loads this into each gateway under test. On SIGUSR2 the process writes down what it still holds.
 
-It also sets the process's clock ahead if asked to, and makes retention run often.
+It also makes retention run often and, if asked to, sets the process's clock ahead or takes a safeguard out.
 """
 
 import asyncio
@@ -11,7 +11,13 @@ import signal
 import time
 from pathlib import Path
 
+import sqlalchemy as sa
+
+from app.protocol import ids
 from app.store import maintenance
+from app.store.erasure import ordering
+from app.store.turns import status
+lazy from app.store.db import postgres
 
 PER_CALL = {"app.api.exchange.Exchange", "app.responses.generation.Generation", "app.upstream.call.Call"}
 
@@ -24,6 +30,24 @@ def report(*_):
     draft.write_text(json.dumps(held))
     draft.rename(draft.with_suffix(".held"))
 
+
+def skip_marks(skipped, mark=ordering.mark):
+    ordering.mark = lambda connection, kind, *rest: kind == skipped or mark(connection, kind, *rest)
+
+
+match os.environ.get("WITHOUT"):
+    case "marks of users":
+        skip_marks("user")
+    case "marks of projects":
+        skip_marks("project")
+    case "closing of threads":
+        skip_marks("threads")
+    case "leases by the database's clock":
+        status.Now = lambda: sa.literal(time.time())
+    case "ids in order":
+        ids.milliseconds_of = lambda _: 0
+    case "unprepared statements":
+        postgres._UNPREPARED.clear()
 
 signal.signal(signal.SIGUSR2, report)
 maintenance.RETENTION_SECONDS = 0.3
