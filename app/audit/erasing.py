@@ -53,6 +53,8 @@ class ErasureRequest:
             if erasure.receipt is None:  # the same attempt was logged meanwhile
                 return await self.carry_out(progress, attempt)
             await self._erase(shares, progress)
+        elif attempt and (entry := await self._store.entry_of_attempt(attempt)):  # it was carried out meanwhile
+            return await self._finish(entry, progress)
         return erasure
 
     async def _finish(self, entry: Access, progress: Progress) -> Erasure:

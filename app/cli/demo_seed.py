@@ -48,7 +48,7 @@ async def seed(simulator: Simulator) -> None:
         catalog = services.catalog
 
         async def app(project: str, model: str, instructions: str) -> _App:
-            caller = Caller(project, await services.store.keys.add(new_key(), project, "api"), "api")
+            caller = Caller(project, await services.store.keys.add(new_key(), project, "api", label="Chat"), "api")
             defaults = {"model": model, "instructions": instructions, "metadata": {"source": "simulated"}}
             return _App(services.responses, simulator, caller, defaults)
 
@@ -58,6 +58,7 @@ async def seed(simulator: Simulator) -> None:
         await _fail_midway(tutor)
         await _erase_a_turn(shop)
         await _read_a_receipt(shop)
+        await _compare_in_a_table(tutor)
         await _branch_in_tamil(tutor)
         await _track_an_order_in_hindi(shop)
 
@@ -88,6 +89,15 @@ async def _read_a_receipt(shop: _App) -> None:
         reasoning="The receipt has two lines for the atlas, and the total of ₹1,199 includes both.",
     )
     await shop.say([{"role": "user", "content": parts}], reply, user="customer-2")
+
+
+async def _compare_in_a_table(tutor: _App) -> None:
+    answer = (
+        "A **set** finds a member at once, where a list looks at each in turn.\n\n"
+        "| Container | `x in c` | Keeps order |\n|---|---:|---|\n| `list` | O(n) | Yes |\n| `set` | O(1) | No |\n\n"
+        "```python\nseen = set(names)\nprint('Asha' in seen)\n```"
+    )
+    await tutor.say("When should I use a set and not a list?", Reply(answer), user="student-2")
 
 
 async def _branch_in_tamil(tutor: _App) -> None:

@@ -1,16 +1,15 @@
 """The search form's fields, as typed and as the audit service takes them."""
 
-import calendar
 from dataclasses import asdict, dataclass, fields
-from datetime import date
+from datetime import date, datetime, time
 from typing import Self
+from zoneinfo import ZoneInfo
 
 from app.audit.scope import STATUSES
 from app.console.page_context import PageContext
 from app.errors import InvalidRequest
 from app.store.records import Filters
 
-_DAY_SECONDS = 86_400
 _FIRST_YEAR = 1970
 
 
@@ -39,7 +38,7 @@ class Criteria:
             raise InvalidRequest("The “From” date is after the “To” date.")
         return first, last
 
-    def filters(self) -> Filters:
+    def filters(self, zone: ZoneInfo) -> Filters:
         if self.status and self.status not in STATUSES:
             raise InvalidRequest(f"The status must be one of: {', '.join(STATUSES)}.")
         first, last = self.days()
@@ -49,8 +48,8 @@ class Criteria:
             status=self.status or None,
             user=self.user or None,
             metadata=_read_pair(self.metadata),
-            since=_midnight(first) if first else None,
-            until=_midnight(last) + _DAY_SECONDS if last else None,
+            since=_second_of(first, time.min, zone) if first else None,
+            until=_second_of(last, time(23, 59, 59, fold=1), zone) + 1 if last else None,
         )
 
 
@@ -75,5 +74,5 @@ def _read_pair(text: str) -> dict[str, str]:
     return {name.strip(): value.strip()}
 
 
-def _midnight(day: date) -> int:
-    return calendar.timegm(day.timetuple())
+def _second_of(day: date, clock: time, zone: ZoneInfo) -> int:
+    return int(datetime.combine(day, clock, zone).timestamp())

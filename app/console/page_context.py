@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from fastapi import Depends, Request, Response
 
@@ -31,11 +32,16 @@ class PageContext:
     def auditor(self) -> Caller:
         return self.session.auditor
 
+    @property
+    def zone(self) -> ZoneInfo:
+        return self.services.settings.time_zone
+
     def query(self, name: str) -> str:
         return self.request.query_params.get(name, "")
 
     async def page(self, template: str, **context: object) -> Response:
-        return await render(template, 200, session=self.session, **context)
+        """A page with a `problem`, which it shows in its form, has the status 400."""
+        return await render(self.request, template, 400 if context.get("problem") else 200, **context)
 
 
 async def _signed_in(request: Request) -> PageContext:

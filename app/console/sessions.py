@@ -1,11 +1,11 @@
-"""Sessions live in a signed cookie, so every worker and replica honours them and nothing has to be stored."""
+"""Sessions are stored, so that every worker honours one, and signing out ends it on all of them."""
 
 import hashlib
 import hmac
-import re
-import time
+import secrets
 from dataclasses import dataclass
 
+from app.audit.scope import is_read_only
 from app.errors import Unauthorized
 from app.protocol.usage import Caller
 from app.services import Services
@@ -14,8 +14,6 @@ from app.store.keys import digest_of
 COOKIE = "smriti_session"
 LIFETIME_SECONDS = 8 * 3600
 
-_COOKIE = re.compile(r"(?P<key_id>\w{1,64})\.(?P<expires>\d{1,12})\.[0-9a-f]{64}", re.ASCII)
-
 
 @dataclass(frozen=True, slots=True)
 class Session:
@@ -23,33 +21,37 @@ class Session:
     form_token: str
     """Proves that a form came from a page of this session."""
 
+    @property
+    def is_read_only(self) -> bool:
+        return is_read_only(self.auditor)
+
     def sent(self, form: dict[str, str]) -> bool:
         return hmac.compare_digest(form.get("token", "").encode(), self.form_token.encode())
 
 
 class Sessions:
     def __init__(self, services: Services) -> None:
-        self._audit, self._authenticator, self._keys = services.audit, services.authenticator, services.store.keys
+        self._audit, self._authenticator, self._store = services.audit, services.authenticator, services.store.audit
         self._sarvam_digest = digest_of(services.settings.require_sarvam_key())
 
     async def begin(self, key: str) -> str:
         """Gives the cookie's value."""
         auditor = await self._authenticator.by_key(key, "audit")
         await self._audit.log_sign_in(auditor)
-        return await self._signed(auditor.key_id, int(time.time()) + LIFETIME_SECONDS)
+        cookie = secrets.token_hex(32)
+        await self._store.begin_session(self._digest(cookie), auditor.key_id, LIFETIME_SECONDS)
+        return cookie
 
     async def resume(self, cookie: str) -> Session:
-        """Raises Unauthorized unless the cookie is ours, is in date, and its key still stands."""
-        if claim := _COOKIE.fullmatch(cookie):
-            key_id, expires = claim["key_id"], int(claim["expires"])
-            if expires > time.time() and hmac.compare_digest(cookie, await self._signed(key_id, expires)):
-                form_token = hashlib.sha256(f"form:{cookie}".encode()).hexdigest()
-                return Session(await self._authenticator.by_key_id(key_id, "audit"), form_token)
-        raise Unauthorized("Sign in to go on.")
+        """Raises Unauthorized unless the session is open and its key still stands."""
+        if not (key_id := cookie and await self._store.key_id_of_session(self._digest(cookie))):
+            raise Unauthorized("Sign in to go on.")
+        form_token = hashlib.sha256(f"form:{cookie}".encode()).hexdigest()
+        return Session(await self._authenticator.by_key_id(key_id, "audit"), form_token)
 
-    async def _signed(self, key_id: str, expires: int) -> str:
-        # Both halves are needed to sign: a copy of the database lacks the first, and whoever holds the Sarvam key,
-        # which opens only one project, lacks the second.
-        secret = self._sarvam_digest + (await self._keys.digest_by_id(key_id) or b"")
-        claim = f"{key_id}.{expires}"
-        return f"{claim}.{hmac.new(secret, claim.encode(), 'sha256').hexdigest()}"
+    async def end(self, cookie: str) -> None:
+        await self._store.end_session(self._digest(cookie))
+
+    def _digest(self, cookie: str) -> bytes:
+        """Keyed, so that changing the Sarvam key ends every session, those that it opened among them."""
+        return hmac.digest(self._sarvam_digest, cookie.encode(), "sha256")

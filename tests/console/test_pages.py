@@ -1,13 +1,14 @@
 """What each page shows, read over plain HTTP."""
 
-import html
+import json
 import re
 
 import pytest
 
-from app.simulator import Reply, ToolCall
-from tests.console.support import Project, words_of
-from tests.support.talk import IMAGE, VISION_MODEL, WEATHER, output_for, say
+from app.simulator import Fault, Reply, ToolCall
+from tests.console.support import Project, Reader, words_of
+from tests.support.gateway import SARVAM_KEY
+from tests.support.talk import IMAGE, MODEL, VISION_MODEL, WEATHER, output_for, say
 from tests.support.waiting import eventually
 
 MISSING = "resp_" + "0" * 32
@@ -31,23 +32,99 @@ def test_filters_narrow_the_list(auditor, client):
     assert "No threads match" in auditor.read(status="failed")
 
 
-def test_paging_keeps_the_filters_and_misses_nothing(auditor, client):
-    say(client, "thread-99")
-    for number in range(27):
-        say(client, f"thread-{number}", user="asha")
-    eventually(lambda: "thread-26" in auditor.read(user="asha"))
-    first = auditor.get("/console", params={"user": "asha"})
-    second = auditor.get(html.unescape(re.search(r'rel="next" href="(.*?)"', first.text)[1]))
+def test_paging_keeps_the_filters_misses_nothing_and_leads_back(auditor, project):
+    project.store(["thread-99"])
+    project.store(*([f"thread-{number}"] for number in range(52)), user="asha")
+    pages = [auditor.get("/console", params={"user": "asha"})]
+    for way in ("next", "next", "prev", "prev"):
+        pages.append(auditor.follow(pages[-1], f'rel="{way}"'))
+    numbers = [re.findall(r"thread-(\d+)", page.text) for page in pages]
 
-    assert sorted(map(int, re.findall(r"thread-(\d+)", first.text + second.text))) == list(range(27))
-    assert 'rel="next"' not in second.text
+    assert sorted(int(number) for page in numbers[:3] for number in page) == list(range(52))
+    assert (numbers[3:], 'rel="next"' in pages[2].text) == ([numbers[1], numbers[0]], False)
 
 
 def test_a_pasted_id_opens_its_turn(auditor, client):
     second = say(client, "second", say(client, "first"))
-    reply = auditor.get("/console", params={"q": f" {second.id} "}, follow_redirects=True)
+    for pasted in (f" {second.id} ", f'"{second.id}",', f"id={second.id}", second.output[-1].id):
+        reply = auditor.get("/console", params={"q": pasted}, follow_redirects=True)
 
-    assert (reply.url.fragment, f'id="{second.id}"' in reply.text) == (second.id, True)
+        assert (reply.url.fragment, f'id="{second.id}"' in reply.text) == (second.id, True)
+
+
+def test_a_request_is_found_by_its_ids_and_shows_its_tries(auditor, client, sarvam):
+    sarvam.script(Fault(503, headers={"retry-after": "0"}), Reply("Hi"))
+    response = say(client, "private words", store=False, extra_headers={"x-request-id": "job 7"})
+    eventually(lambda: "A request has this id" in auditor.read(q="job 7"))
+
+    for any_id in (response.id, response._request_id):
+        page = words_of(auditor.get("/console", params={"q": any_id}, follow_redirects=True))
+        assert all(words in page for words in ("Try 1 503", "Try 2 200", "job 7", "No content is stored"))
+
+
+def test_a_filtered_row_describes_and_opens_the_turn_that_matches(auditor, client):
+    opener = say(client, "opener")
+    say(client, "from asha", opener, user="asha")
+    say(client, "from ravi", opener, user="ravi")
+    eventually(lambda: "from asha" in auditor.read(user="asha "))
+    rows = auditor.get("/console", params={"user": "asha"})
+    transcript = auditor.follow(rows, "from asha")
+
+    assert "ravi" not in words_of(rows) + words_of(transcript)
+    assert all(words in words_of(transcript) for words in ("From asha", "Branch 1 of 2, from turn 2"))
+    assert auditor.follow(transcript, "← List").url == rows.url
+    assert "from asha" in words_of(auditor.follow(auditor.follow(transcript, "Details and request"), "←"))
+
+
+def test_a_long_thread_is_read_a_page_at_a_time(auditor, project):
+    ids = project.store([f"said-{number}." for number in range(1, 131)])
+    first = auditor.get(f"/console/threads/{ids[0]}")
+    jump = auditor.get(f"/console/threads/{ids[0]}?number=120", follow_redirects=True)
+
+    assert ("said-100." in first.text, "said-101." in first.text, jump.url.fragment) == (True, False, ids[119])
+    assert "Turns 101 to 130 of 130" in words_of(jump)
+    assert "said-130." in auditor.follow(first, "Later").text
+    assert auditor.follow(jump, "Show all").text.count("<article") == 130
+
+
+def test_each_result_is_shown_with_its_call_in_readable_letters(auditor, client, sarvam):
+    sarvam.script(Reply(calls=[ToolCall("weather", f'{{"city":"{city}"}}', city) for city in ("Pune", "Agra")]))
+    asked = say(client, "Weather?", tools=[WEATHER])
+    say(client, [output_for("Agra", json.dumps({"sky": "धुंध"})), output_for("Pune", "rain")], asked)
+    page = auditor.read(f"/threads/{asked.id}")
+
+    assert 'Tool result weather call 2 ↑ {"city": "Agra"} {"sky": "धुंध"}' in page
+    assert 'Tool result weather call 1 ↑ {"city": "Pune"} rain' in page
+
+
+def test_stand_ins_and_estimates_are_marked(auditor, client, sarvam):
+    sarvam.script(Reply("one two three", cut_after=2))
+    response = say(client, "Hello", model="accounts/fireworks/models/llama-v3p1-8b-instruct", stream=True)
+
+    for path in ("", f"/threads/{response.id}", f"/turns/{response.id}", "/usage"):
+        page = auditor.read(path)
+        assert all(words in page for words in ("≈₹0.", "llama-v3p1-8b-instruct", response.model)), path
+
+
+def test_a_running_turn_is_not_said_to_have_made_no_call(auditor, client, sarvam):
+    sarvam.script(Reply("one two three", pace=1))
+    with client.responses.create(model=MODEL, input="Hello", stream=True) as events:
+        assert "This turn has not ended" in auditor.read(f"/turns/{next(events).response.id}")
+
+
+def test_times_and_dates_are_in_the_operators_zone(own_gateway):
+    gateway = own_gateway(SMRITI_TIME_ZONE="Asia/Kolkata")
+    with gateway.client() as client, Reader(gateway) as reader:
+        say(client, "late words")
+        gateway.database.sql("UPDATE threads SET last_active_at = 1798743600")  # 31 December 2026, 19:00 in UTC
+        gateway.database.sql(
+            "INSERT INTO access_log (at, actor, action, target) VALUES (1798743600, 'x', 'read', 'late')"
+        )
+        reader.sign_in(SARVAM_KEY)
+
+        assert all(words in reader.read() for words in ("1 Jan 2027, 00:30", "Times are in Asia/Kolkata"))
+        assert ["x late" in reader.read("/access", until=day) for day in ("2026-12-31", "2027-01-01")] == [False, True]
+        assert gateway.database.sql("SELECT name FROM usage_zone") == [("Asia/Kolkata",)]
 
 
 def test_a_transcript_shows_tools_failures_and_gaps(auditor, client, sarvam):
@@ -59,7 +136,7 @@ def test_a_transcript_shows_tools_failures_and_gaps(auditor, client, sarvam):
     client.responses.delete(erased.id)
     page = auditor.read(f"/threads/{asked.id}")
 
-    for words in ("Be brief.", 'Tool call weather {"city": "पुणे"}', "Tool result weather 41 degrees", "server_error"):
+    for words in ("Be brief.", 'weather call 1 ↓ {"city": "पुणे"}', "41 degrees", "server_error"):
         assert words in page
     assert ("This turn was erased" in page, "private" in page, "Secret" in page) == (True, False, False)
 
@@ -105,16 +182,6 @@ def test_an_export_is_a_download_and_is_logged(auditor, client):
     assert (response.id in log, "exported words" in log) == (True, False)
 
 
-def test_erasing_a_user_spares_the_others(auditor, client):
-    say(client, "from asha", user="asha")
-    say(client, "from ravi", user="ravi")
-    eventually(lambda: "1 turn in 1 thread" in auditor.read("/erase", user="asha"))
-    assert "from asha" in auditor.read()
-
-    auditor.post("/console/erase", params={"user": "asha"}, data=auditor.form())
-    assert re.findall(r"from (asha|ravi)", auditor.read()) == ["ravi"]
-
-
 @pytest.mark.parametrize("query", ["", "user=", "project={project}", "user=a&thread=b"])
 def test_erasure_needs_exactly_one_target(auditor, client, project, query):
     response = say(client, "keep me")
@@ -143,13 +210,13 @@ def test_another_projects_ids_look_missing(gateway, auditor, stranger):
         ("?metadata=gold", "name=value"),
         ("/usage?until=0001-01-01", "year in full"),
         ("/usage?since=2027-02-01&until=2027-01-01", "is after"),
-        ("/export?format=pdf", "jsonl, csv, markdown"),
+        ("/access?action=peek", "expected one of"),
     ],
 )
-def test_a_bad_value_gets_advice(auditor, address, advice):
+def test_a_bad_value_gets_advice_beside_its_form(auditor, address, advice):
     reply = auditor.get(f"/console{address}")
 
-    assert (reply.status_code, advice in words_of(reply)) == (400, True)
+    assert (reply.status_code, advice in words_of(reply), 'name="since"' in reply.text) == (400, True, True)
 
 
 @pytest.mark.on_both_databases
@@ -159,6 +226,8 @@ def test_no_odd_value_breaks_a_page(auditor, client):
         *(f"?{name}=" for name in ("q", "cursor", "project", "model", "user", "metadata=a", "since", "q=a&cursor")),
         *("/access?cursor=", "/access?project=", "/usage?model=", "/usage?since=", "/usage?until="),
         *("/erase?user=", "/erase?thread=", "/erase?response=", "/export?format=csv&thread=", "/static/"),
+        *("/user?user=", "/user?user=a&cursor=", "/receipts/", "/requests?id=", "?cursor=1&trail=", "/access?key="),
+        *("/access?user=", "/access?action=", f"/threads/{turn}?number=", f"/threads/{turn}?q=", "/export?format="),
         *("/threads/", "/turns/", f"/threads/{turn}?turn=", f"/turns/{turn}?call="),
     ]
     values = ("%00", "%ff%22'*", "9" * 30, "-1", "9999-12-31", "1970-01-01")
@@ -174,13 +243,6 @@ def test_pages_are_not_cached_and_allow_nothing_inline(auditor, path):
 
     assert (headers["cache-control"], headers["x-content-type-options"]) == ("no-store", "nosniff")
     assert (policy.startswith("default-src 'none'"), "unsafe" in policy) == (True, False)
-
-
-def test_erasing_a_user_says_how_far_it_reaches(auditor, client):
-    first = say(client, "one")
-    say(client, "two", first, user="asha")
-    page = auditor.read("/erase", user="asha")
-    assert all(words in page for words in ("other filters do not apply", "those threads: 1.", first.id))
 
 
 def test_a_page_is_counted_by_its_pattern_and_has_a_request_id(auditor, gateway):

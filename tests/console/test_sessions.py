@@ -5,8 +5,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from app.console.sessions import LIFETIME_SECONDS, Sessions
-from app.console.signing_in import COOKIE
+from app.console.sessions import COOKIE, LIFETIME_SECONDS, Sessions
 from app.errors import Unauthorized
 from app.services import open_services
 from app.settings import Settings
@@ -18,7 +17,7 @@ from tests.support.talk import say
 from tests.support.waiting import eventually
 
 
-@pytest.mark.parametrize("path", ["/threads/x?turn=y", "/turns/x", "/usage", "/access", "/export", "/erase", "/what"])
+@pytest.mark.parametrize("path", ["/threads/x?turn=y", "/turns/x", "/user", "/access", "/export", "/erase", "/what"])
 def test_every_page_asks_for_a_key_and_then_opens(stranger, project, path):
     sign_in = stranger.get(f"/console{path}").headers["location"]
 
@@ -54,11 +53,17 @@ def test_the_cookie_is_guarded_and_does_not_hold_the_key(stranger, project, head
     assert ("Secure" in cookie, key in cookie, digest_of(key).hex() in cookie) == (secure, False, False)
 
 
-def test_an_altered_cookie_is_no_session(gateway, auditor):
-    key_id, expires, signature = auditor.cookies[COOKIE].split(".")
-    for cookie in (f"sarvam.{expires}.{signature}", f"{key_id}.{int(expires) + 1}.{signature}", key_id, "..."):
-        with Reader(gateway, cookies={COOKIE: cookie}) as reader:
-            assert reader.get("/console").headers["location"] == "/console/sign-in"
+@pytest.mark.on_both_databases
+def test_signing_out_ends_a_copy_of_the_cookie_too(gateway, auditor):
+    cookie = auditor.cookies[COOKIE]
+
+    def status_with(value):
+        with Reader(gateway, cookies={COOKIE: value}) as reader:
+            return reader.get("/console").status_code
+
+    assert [status_with(value) for value in (cookie, cookie[:-1], "...")] == [200, 303, 303]
+    auditor.post("/console/sign-out", data=auditor.form())
+    assert status_with(cookie) == 303
 
 
 @pytest.mark.on_both_databases

@@ -1,4 +1,4 @@
-// Keyboard shortcuts. Every page works without this file.
+// Keyboard shortcuts, copy buttons, and a guard against the back/forward cache. Every page works without this file.
 
 const shortcuts = new Map([
   ["/", focusSearch],
@@ -39,3 +39,24 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.querySelector(".shortcuts")?.removeAttribute("hidden");
+
+async function copy(button, text) {
+  try {
+    await navigator.clipboard.writeText(text.textContent);
+    button.textContent = "Copied";
+  } catch {
+    getSelection().selectAllChildren(text); // a page on plain HTTP has no clipboard
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+}
+
+for (const text of document.querySelectorAll(".clip > pre")) {
+  const button = Object.assign(document.createElement("button"), { className: "copy", textContent: "Copy" });
+  button.addEventListener("click", () => copy(button, text));
+  text.after(button);
+}
+
+// Browsers keep even a `no-store` page for the Back button, and would show it after a sign-out or an erasure.
+addEventListener("pagehide", (event) => event.persisted && (document.body.style.visibility = "hidden"));
+addEventListener("pageshow", (event) => event.persisted && location.reload());

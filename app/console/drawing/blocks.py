@@ -1,5 +1,6 @@
 """Reduces the many kinds of item to the three forms that a transcript draws."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, assert_never
@@ -9,7 +10,7 @@ from app.protocol.items import Item, Part, Text
 from app.store.records import StoredTurn
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Block:
     form: Literal["speech", "folded", "tool"]
     speaker: str
@@ -17,14 +18,28 @@ class Block:
     title: str = ""
     arguments: str = ""
     failed: bool = False
+    turn_id: str = ""
+    number: int = 0
+    """Counts the calls that wait for the client, along the path. A result has its call's number."""
+    call: Block | None = None
+    """What a result or an approval answers."""
+    answered_in: str = ""
+    """The turn that holds a call's result."""
 
 
-class Narrator:
+def blocks_of(path: Sequence[StoredTurn]) -> dict[str, list[Block]]:
+    """By turn id."""
+    narrator = _Narrator()
+    return {turn.id: list(narrator.blocks(turn)) for turn in path}
+
+
+class _Narrator:
     """Reads the turns of one path in order, since what a turn shows depends on those before it."""
 
     def __init__(self) -> None:
         self._instructions: str | None = None
-        self._tool_names: dict[str, str] = {}
+        self._calls: dict[str, Block] = {}
+        self._numbers = itertools.count(1)
 
     def blocks(self, turn: StoredTurn) -> Iterator[Block]:
         if turn.options and turn.options.instructions != self._instructions:
@@ -32,7 +47,21 @@ class Narrator:
             yield Block("folded", "Instructions", [Text(self._instructions or "None from this turn on.")])
         for item in (*turn.input, *turn.output):
             if not (isinstance(item, items.Reasoning) and not item.text):
-                yield self._block(item)
+                block = self._block(item)
+                block.turn_id = turn.id
+                if block.call:
+                    block.call.answered_in = turn.id
+                yield block
+
+    def _waiting(self, speaker: str, title: str, call: items.ModelCall) -> Block:
+        block = Block("tool", speaker, title=title, arguments=call.arguments, number=next(self._numbers))
+        self._calls[call.id] = self._calls[call.call_id] = block
+        return block
+
+    def _answer(self, speaker: str, parts: Sequence[Part], call_id: str) -> Block:
+        if call := self._calls.get(call_id):
+            return Block("tool", speaker, parts, call.title, number=call.number, call=call)
+        return Block("tool", speaker, parts, call_id)
 
     def _block(self, item: Item) -> Block:
         match item:
@@ -41,20 +70,19 @@ class Narrator:
             case items.Reasoning():
                 return Block("folded", "Reasoning", [Text(item.text)])
             case items.FunctionCall():
-                self._tool_names[item.call_id] = item.name
-                return Block("tool", "Tool call", title=item.name, arguments=item.arguments)
+                return self._waiting("Tool call", item.name, item)
             case items.FunctionOutput():
                 parts = [Text(item.output)] if isinstance(item.output, str) else item.output
-                return Block("tool", "Tool result", parts, self._tool_names.get(item.call_id, item.call_id))
+                return self._answer("Tool result", parts, item.call_item_id or item.call_id)
             case items.PythonCall():
                 return Block("tool", "Tool run", item.result, "python", item.argument("code"), item.failed)
             case items.ToolRun():
                 return Block("tool", "Tool run", item.result, _name_of(item), item.arguments, item.failed)
             case items.ApprovalRequest():
-                return Block("tool", "Asks to run", title=_name_of(item), arguments=item.arguments)
+                return self._waiting("Asks to run", _name_of(item), item)
             case items.Approval():
                 reason = [Text(item.reason)] if item.reason else []
-                return Block("tool", "Approved" if item.approve else "Declined", reason, item.approval_request_id)
+                return self._answer("Approved" if item.approve else "Declined", reason, item.approval_request_id)
             case items.ToolListing():
                 names = ", ".join(str(tool.get("name")) for tool in item.tools)
                 return Block("folded", "Tools", [Text(f"{item.server_label}: {names}")])

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, tzinfo
 
 import msgspec
+
+from app.audit.printable import unescape_letters
 
 _ONE_LINE = 60  # characters of JSON
 
@@ -23,12 +25,14 @@ def counted(number: int, noun: str) -> str:
     return f"{grouped(number)} {noun}{'' if number == 1 else 's'}"
 
 
-def rupees(amount: float | None) -> str:
-    """One call often costs less than a paisa, so small amounts get more places."""
+def rupees(amount: float | None, places: int = 2, is_estimated: bool = False) -> str:
+    """A page gives all its amounts the same places. One call often costs less than a paisa, and needs four."""
     if amount is None:
         return "no price"
-    whole, fraction = f"{amount:.{4 if 0 < amount < 1 else 2}f}".split(".")
-    return f"₹{grouped(int(whole))}.{fraction}"
+    if 0 < amount < (least := 10**-places):
+        return f"<{rupees(least, places)}"
+    whole, fraction = f"{amount:.{places}f}".split(".")
+    return f"{'≈' * is_estimated}₹{grouped(int(whole))}.{fraction}"
 
 
 def round_rupees(amount: float) -> str:
@@ -44,8 +48,8 @@ def day(value: date, pattern: str = "%b %Y") -> str:
     return f"{value.day} {value:{pattern}}"
 
 
-def moment(timestamp: float, pattern: str) -> str:
-    return day(datetime.fromtimestamp(timestamp, UTC), pattern)
+def moment(timestamp: float, pattern: str, zone: tzinfo) -> str:
+    return day(datetime.fromtimestamp(timestamp, zone), pattern)
 
 
 def iso(timestamp: float) -> str:
@@ -53,7 +57,8 @@ def iso(timestamp: float) -> str:
 
 
 def indented(text: str) -> str:
-    """JSON laid out for reading, with its values as they were written. Other text is left alone."""
+    """JSON laid out for reading, with its numbers as they were written and its letters unescaped."""
+    text = unescape_letters(text)
     try:
         return msgspec.json.format(text, indent=2 if len(text) > _ONE_LINE else 0)
     except msgspec.DecodeError, RecursionError:
@@ -71,5 +76,5 @@ def is_safe_image(url: str) -> bool:
 
 FILTERS: dict[str, Callable[..., str]] = {
     function.__name__: function
-    for function in (as_json, counted, day, duration, grouped, indented, iso, moment, round_rupees, rupees)
+    for function in (as_json, counted, day, duration, grouped, indented, iso, round_rupees, rupees)
 }

@@ -14,7 +14,7 @@ from app.errors import InvalidRequest
 async def export(context: SignedIn) -> Response:
     if (form := next((name for name in FORMATS if name == context.query("format")), None)) is None:
         raise InvalidRequest(f"The format must be one of: {', '.join(FORMATS)}.")
-    filters, thread_id = Criteria.of(context).filters(), context.request.query_params.get("thread")
+    filters, thread_id = Criteria.of(context).filters(context.zone), context.request.query_params.get("thread")
     whole_threads = context.query("whole_threads") == "true"
     pieces = context.audit.export(context.auditor, form, filters, thread_id, whole_threads=whole_threads)
     first = await anext(pieces, b"")  # before the headers leave, so that a refusal can still be a page

@@ -6,7 +6,7 @@ from fastapi import Response
 
 from app.audit.times import read_time
 from app.console.page_context import PageContext, SignedIn
-from app.console.rendering import link, redirect, render
+from app.console.rendering import link, redirect
 from app.errors import Forbidden, InvalidRequest, NotFound, SetupError
 from app.protocol.codec import invalid
 from app.protocol.usage import KeyRole
@@ -23,10 +23,8 @@ async def keys(context: SignedIn) -> Response:
             made = await _make(context)
         except (SetupError, InvalidRequest) as error:
             problem = str(error)
-    return await render(
+    return await context.page(
         "keys.html",
-        400 if problem else 200,
-        session=context.session,
         keys=await context.services.store.keys.entries(),
         roles=ROLES,
         made=made,
@@ -53,7 +51,7 @@ async def _make(context: PageContext) -> str:
     )
     if role not in ROLES:
         raise invalid("role", f"expected one of {', '.join(ROLES)}")
-    key, expires_at = new_key(), read_time(expires or None, "expires", is_end=True)
+    key, expires_at = new_key(), read_time(expires or None, "expires", context.zone, is_end=True)
     await context.services.store.keys.add(key, project, role, context.auditor.key_id, label, expires_at)
     return key
 

@@ -1,0 +1,1 @@
+"""Turns records into what templates draw. Nothing here reads a request or the database."""
