@@ -124,6 +124,7 @@ class ProjectConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     retention_days: Annotated[int, msgspec.Meta(ge=1, le=MAX_RETENTION_DAYS)] | None = None
     aliases: dict[str, _Word | AliasConfig] = {}
     stand_ins: bool = True
+    compact_threshold: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] | None = None
     budget_inr: BudgetConfig | None = None
     requests_per_minute: _Rate | None = None
 

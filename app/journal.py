@@ -6,7 +6,7 @@ from msgspec import structs
 
 from app.errors import ApiError, StoreError
 from app.protocol.codec import invalid
-from app.protocol.items import Item
+from app.protocol.items import Compaction, Item
 from app.protocol.response import Chain, Response
 from app.store.store import Duplicate, Outage, Saving, Store, UnstoredChain
 from app.upstream.meter import Meter
@@ -24,6 +24,7 @@ class Journal:
         self._turn = store.new_turn(meter.caller, chain, new_input) if response.options.store else None
         self._frames: list[bytes] = []
         self._events_logged = 0
+        self._erasures_at: dict[str, int] = {}  # by the text of each summary that the response wrote
         self._next_batch: asyncio.TimerHandle | None = None
 
     async def checkpoint(self) -> None:
@@ -38,9 +39,24 @@ class Journal:
     async def earlier_turns(self) -> Chain:
         """As they stand now: one may have been erased since the response began."""
         if self.unstored_parent:
-            return await self._store.unstored.load(self.unstored_parent) or Chain(self._response.id, [])
+            erased = Chain(self._response.id, [], erasures=-1)  # a count that no summary so far was written at
+            return await self._store.unstored.load(self.unstored_parent) or erased
         chain = await self._store.chain(self._meter.caller.project, self._head_id) if self._head_id else None
         return chain or Chain(self._response.id, [])
+
+    def note_summary(self, summary: Compaction, chain: Chain) -> None:
+        """It was written from this chain, and is not kept or sent on if the thread has had an erasure since."""
+        self._erasures_at[summary.text] = chain.erasures
+        if self._turn and self._turn.summarized_at is None:
+            self._turn.summarized_at = chain.erasures
+
+    def output_as_of(self, chain: Chain) -> list[Item] | None:
+        """The response's output so far, without a summary that may repeat what has been erased."""
+        output = self._response.output
+        stale = {text for text, erasures in self._erasures_at.items() if erasures != chain.erasures}
+        if stale:
+            output = [item for item in output if not (type(item) is Compaction and item.text in stale)]
+        return output or None
 
     async def log_events(self, frames: bytes) -> None:
         """Keeps a background response's stream. Nothing waits for these writes: the stored response is the record."""

@@ -9,7 +9,6 @@ lazy import httpx
 from app.audit.service import Audit
 from app.auth import Authenticator
 from app.config import Config
-from app.protocol.sealing import Seal
 from app.reloading import reloading
 from app.settings import Settings
 from app.store.store import Store, open_store
@@ -58,9 +57,6 @@ class Services:
 
     def days_kept(self, project: str) -> int | None:
         return self.config.project(project).retention_days or self.settings.retention_days
-
-    async def seal(self, project: str) -> Seal:
-        return Seal(await self.store.keys.secret("seal"), project)
 
     def use_catalog(self, catalog: Catalog) -> None:
         """Puts a new config file in force. Calls under way keep the model that they have."""

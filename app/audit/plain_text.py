@@ -5,6 +5,7 @@ from typing import NamedTuple
 from app.audit.printable import unescape_letters
 from app.protocol.items import (
     Approval,
+    Compaction,
     FunctionOutput,
     Item,
     Message,
@@ -48,6 +49,8 @@ def passages_of(item: Item) -> list[Passage]:
             return [Passage("call", f"[{item.call_id}] {call}")]  # the id pairs it with a result in a later turn
         case Approval():
             return [Passage("approved" if item.approve else "declined", item.reason or item.approval_request_id)]
+        case Compaction():
+            return [Passage("summary", item.text or "(erased, or never finished)")]
         case Reference():
             return [Passage("reference", item.id)]
     return [Passage("tools", f"{item.server_label}: {', '.join(str(tool.get('name')) for tool in item.tools)}")]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from app.protocol import events
 from app.protocol.codec import Json, encode
 from app.protocol.items import (
+    Compaction,
     FunctionCall,
     HostedCall,
     Item,
@@ -76,6 +77,8 @@ def _opened(item: Item, at: Json) -> Iterator[Named]:
         yield "reasoning_summary_part.added", at | {"summary_index": 0, "part": _summary("")}
     elif isinstance(item, ToolListing):
         yield "mcp_list_tools.in_progress", at
+    elif isinstance(item, Compaction):
+        yield "compaction.compacting", at
 
 
 def _grew(event: events.ItemGrew, at: Json) -> Sequence[Named]:

@@ -16,6 +16,12 @@ from app.protocol.response import Turn
 from app.upstream.catalog import Model
 
 
+class Cut(NamedTuple):
+    start: int
+    kept: list[Json]
+    """What is sent of the items before `start`."""
+
+
 @dataclass(frozen=True, slots=True)
 class History:
     """Paired and repaired items."""
@@ -23,24 +29,42 @@ class History:
     items: list[Item] = field(default_factory=list)
     encoded: list[Raw] = field(default_factory=list)
     """The JSON of as many of the first items as have been encoded."""
+    cuts: dict[str, Cut] = field(default_factory=dict)
+    """The last cut among the encoded items, by its item's id. It is found once, and not again for each turn."""
+
+    def place_of(self, item_id: str) -> int:
+        """0 if no item has that id."""
+        if cut := self.cuts.get(item_id):
+            return cut.start
+        return next((place for place, item in enumerate(self.items) if item.id == item_id), 0)
 
     def as_input(self, start: int) -> list[Json | Raw]:
         """The `input` of a call, cut at `start`."""
         return [
-            *as_responses_input(kept_before(self.items, start)),
+            *(self._cut_at(start).kept if start else ()),
             *self.encoded[start:],
             *as_responses_input(self.items[max(start, len(self.encoded)) :]),
         ]
+
+    def _cut_at(self, start: int) -> Cut:
+        item_id = self.items[start].id
+        if (cut := self.cuts.get(item_id)) and cut.start == start:
+            return cut
+        cut = Cut(start, as_responses_input(kept_before(self.items, start)))
+        if start < len(self.encoded) and self.place_of(item_id) == start:
+            self.cuts.clear()
+            self.cuts[item_id] = cut
+        return cut
 
     def followed_by(self, paired: list[Item], model: Model, adjustments: Adjustments) -> History:
         later = repaired(paired, model, adjustments)
         if model.system_first and any(map(is_system, later)):
             return History(with_system_first(self.items + later, adjustments))
-        return History(self.items + later, self.encoded)
+        return History(self.items + later, self.encoded, self.cuts)
 
     def all_encoded(self) -> History:
         rest = as_responses_input(self.items[len(self.encoded) :])
-        return History(self.items, self.encoded + [Raw(encode(item)) for item in rest])
+        return History(self.items, self.encoded + [Raw(encode(item)) for item in rest], dict(self.cuts))
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,12 +96,17 @@ class Prefix:
             return turns
         return [structs.replace(turns[self.turn_count - 1], input=[]), *turns[self.turn_count :]]
 
+    def before(self, layout: Layout) -> Prefix:
+        """What is left of it, given the layout that follows."""
+        return Prefix(self.model) if layout.has_restarted else self
+
     def extended(self, layout: Layout, turns: list[Turn]) -> Prefix:
-        repairs = Adjustments()
-        repairs.include(self.repairs)
-        history = self.history.followed_by(layout.items(repairs), self.model, repairs).all_encoded()
+        start, repairs = self.before(layout), Adjustments()
+        repairs.include(start.repairs)
+        history = start.history.followed_by(layout.items(repairs), self.model, repairs).all_encoded()
         resolved = self.resolved_inputs + _resolved_inputs(turns[self.turn_count :])
-        return Prefix(self.model, len(turns), turns[-1].id, history, repairs, self.open_ids | layout.open_ids, resolved)
+        open_ids = start.open_ids | layout.open_ids
+        return Prefix(self.model, len(turns), turns[-1].id, history, repairs, open_ids, resolved)
 
 
 def _resolved_inputs(turns: list[Turn]) -> list[list[Item]]:
@@ -111,5 +140,6 @@ def history_of(
         new_input = layout.add_new(new_input, "input", is_whole_history=not turns)
     else:  # a call that the input answers may have been erased since the first round
         layout.add_turns([own_turn])
-    adjustments.include(prefix.repairs)
-    return Fitted(prefix.history.followed_by(layout.items(adjustments), model, adjustments), prefix, new_input)
+    start = prefix.before(layout)
+    adjustments.include(start.repairs)
+    return Fitted(start.history.followed_by(layout.items(adjustments), model, adjustments), prefix, new_input)

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from app.fitting.repair import is_system, newest_turn
+from app.fitting.repair import SUMMARY_ID, is_system, newest_turn
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import invalid
 from app.protocol.items import (
     Approval,
     ApprovalRequest,
+    Compaction,
     FunctionCall,
     FunctionOutput,
     Item,
@@ -29,6 +30,7 @@ UNANSWERED = "No output was provided for this call."
 FAILED = "The call failed:"
 INTERRUPTED = "The call was interrupted. It may or may not have taken effect."
 DECLINED = "The user declined this call."
+SUMMARY_HEADING = "The earlier part of this conversation was replaced by this summary. Go on from it.\n\n"
 
 
 @dataclass(slots=True)
@@ -71,10 +73,15 @@ class _Round:
 
 class Layout:
     def __init__(self) -> None:
+        self.has_restarted = False
+        """Whether a summary has taken the place of everything before it, in this layout and in any earlier one."""
+        self._clear()
+
+    def _clear(self) -> None:
         self._entries: list[Item | _Round] = []
         self._latest_round_of: dict[str, _Round] = {}  # some models reuse call ids, so only the latest counts
         self._approval_requests: dict[str, ApprovalRequest] = {}
-        self._has_gap = self._has_orphan = False
+        self._has_gap = self._has_orphan = self._has_lost_summary = False
 
     @property
     def open_ids(self) -> set[str]:
@@ -82,11 +89,16 @@ class Layout:
         calls = (call_id for call_id, asked_in in self._latest_round_of.items() if asked_in.waiting[call_id])
         return {*calls, *self._approval_requests}
 
+    @property
+    def open_approval_requests(self) -> list[ApprovalRequest]:
+        return list(self._approval_requests.values())
+
     def add_turns(self, turns: list[Turn]) -> None:
         for turn in turns:
             if turn.status == "erased":
                 self._skip_erased_turn()
             else:
+                self._has_lost_summary |= any(type(item) is Compaction and not item.text for item in turn.input)
                 self._add(turn.input)
                 self._add(turn.lasting_output)
 
@@ -112,6 +124,8 @@ class Layout:
     def items(self, adjustments: Adjustments) -> list[Item]:
         if self._has_gap:
             adjustments.history("erased-turn")
+        if self._has_lost_summary:
+            adjustments.history("erased-summary")
         if self._has_orphan:
             adjustments.history("orphan-output")
         history: list[Item] = []
@@ -153,7 +167,18 @@ class Layout:
             elif type(item) is Approval and (declined := self._declined_by(item)):
                 current = current or self._new_round()
                 current.add_answered(declined, f"{DECLINED} {item.reason or ''}".strip())
+            elif type(item) is Compaction and item.text:
+                current = None
+                self._add_summary(item)
         return answered
+
+    def _add_summary(self, summary: Compaction) -> None:
+        if summary.replaces:
+            self._clear()
+            self.has_restarted = True
+        self._entries += [item for item in summary.kept if is_system(item)]
+        self._entries.append(Message("user", [Text(SUMMARY_HEADING + summary.text)], id=SUMMARY_ID))
+        self._add([item for item in summary.kept if not is_system(item)])
 
     def _declined_by(self, approval: Approval) -> ApprovalRequest | None:
         request = self._approval_requests.pop(approval.approval_request_id, None)

@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import unsupported
 from app.protocol.items import (
+    Compaction,
     FunctionCall,
     FunctionOutput,
     Image,
@@ -27,6 +28,7 @@ from app.upstream.catalog import Model
 EMPTY_OUTPUT = "(no output)"
 MOVED_MEDIA = "(The result is attached to the next message.)"
 MOVED_MEDIA_ID = "(moved media)"
+SUMMARY_ID = "(summary)"
 UNNAMED_FUNCTION = "unnamed"
 
 
@@ -92,7 +94,8 @@ def newest_turn(items: list[Item]) -> range:
 
 def _is_models(item: Item) -> bool:
     """A reference counts, since clients use them for what the model said."""
-    return isinstance(item, Reasoning | ModelCall | Reference) or (type(item) is Message and item.role == "assistant")
+    is_answer = type(item) is Message and item.role == "assistant"
+    return is_answer or isinstance(item, Reasoning | ModelCall | Reference | Compaction)
 
 
 def require_readable(parts: list[Part], model: Model, param: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator
 from itertools import pairwise
 
-from app.fitting.repair import MOVED_MEDIA_ID, is_system
+from app.fitting.repair import MOVED_MEDIA_ID, SUMMARY_ID, is_system
 from app.fitting.tokens import estimate_item
 from app.protocol.items import FunctionOutput, Item, Message
 
@@ -31,7 +31,7 @@ def cut_at(history: list[Item], start: int) -> list[Item]:
 
 
 def kept_before(history: list[Item], start: int) -> list[Item]:
-    """System messages stay. So does the question of a turn that is cut midway."""
+    """System messages and summaries stay. So does the question of a turn that is cut midway."""
     if start == 0:
         return []
     question = range(0)
@@ -40,7 +40,7 @@ def kept_before(history: list[Item], start: int) -> list[Item]:
         while end < start and (_is_users(history[end]) or is_system(history[end])):
             end += 1
         question = range(first, end)
-    return [item for index, item in enumerate(history[:start]) if is_system(item) or index in question]
+    return [item for index, item in enumerate(history[:start]) if always_stays(item) or index in question]
 
 
 def start_within(history: list[Item], start: int, later_starts: list[int], excess_tokens: float) -> int:
@@ -48,9 +48,13 @@ def start_within(history: list[Item], start: int, later_starts: list[int], exces
     for later in later_starts:
         if excess_tokens <= 0:
             break
-        excess_tokens -= sum(estimate_item(item) for item in history[start:later] if not is_system(item))
+        excess_tokens -= sum(estimate_item(item) for item in history[start:later] if not always_stays(item))
         start = later
     return start
+
+
+def always_stays(item: Item) -> bool:
+    return is_system(item) or item.id == SUMMARY_ID
 
 
 def _is_users(item: Item) -> bool:
@@ -58,4 +62,4 @@ def _is_users(item: Item) -> bool:
 
 
 def _exchange(history: list[Item]) -> Iterator[tuple[int, Item]]:
-    return ((index, item) for index, item in enumerate(history) if not is_system(item) and item.id != MOVED_MEDIA_ID)
+    return ((index, item) for index, item in enumerate(history) if not always_stays(item) and item.id != MOVED_MEDIA_ID)

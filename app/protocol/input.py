@@ -1,6 +1,7 @@
 """Reads a request's `input`, in every form that clients send, into items."""
 
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -10,6 +11,7 @@ from app.protocol.call_ids import CALL_IDS_FILLED
 from app.protocol.codec import Json, convert, encode, invalid, present_fields, unsupported
 from app.protocol.content import read_parts
 from app.protocol.items import (
+    Compaction,
     FunctionCall,
     FunctionOutput,
     Item,
@@ -22,6 +24,8 @@ from app.protocol.items import (
 from app.protocol.limits import MAX_INPUT_ITEMS, ContentSize, check_count
 from app.protocol.names import namespaced
 from app.protocol.server_tool_items import SERVER_ITEM_READERS
+
+TRIGGER = "compaction_trigger"
 
 _Name = Annotated[str, Meta(max_length=512)]
 _ITEM_FIELDS = ("type", "status")
@@ -43,6 +47,11 @@ class _SentText(Struct):
 class _SentReasoning(_Sent):
     content: list[Any] = []
     summary: list[Any] = []
+    encrypted_content: str = ""
+
+
+class _SentCompaction(_Sent):
+    encrypted_content: str
 
 
 class _SentCall(_Sent):
@@ -59,7 +68,10 @@ class _SentOutput(_Sent):
     call_id: _Name = ""
 
 
-def read_input(value: str | list[Any], param: str = "input", adjustments: Adjustments | None = None) -> list[Item]:
+def read_input(
+    value: str | list[Any], param: str = "input", adjustments: Adjustments | None = None, *, may_shorten: bool = False
+) -> list[Item]:
+    """With `may_shorten`, earlier turns may be of any length, since they can be cut or summarised."""
     adjustments = adjustments or Adjustments()
     items: list[Item]
     if isinstance(value, str):
@@ -67,15 +79,19 @@ def read_input(value: str | list[Any], param: str = "input", adjustments: Adjust
     else:
         check_count(len(value), MAX_INPUT_ITEMS, "items", param)
         items = [_read_item(item, f"{param}[{index}]", adjustments) for index, item in enumerate(value)]
-    ContentSize(param).add_items(items)
+    ContentSize(param).add_items([*takewhile(_is_clients, reversed(items))] if may_shorten else items)
     return items
+
+
+def _is_clients(item: Item) -> bool:
+    return type(item) is FunctionOutput or (type(item) is Message and item.role != "assistant")
 
 
 def _read_item(value: object, path: str, adjustments: Adjustments) -> Item:
     fields = present_fields(value, path)
     kind = str(fields.get("type", "item_reference" if fields.keys() == {"id"} else "message"))
-    if kind.startswith("compaction"):
-        raise unsupported(f"{path}.type", "compaction", 'Send `truncation: "auto"` to drop old turns.')
+    if kind == TRIGGER:
+        raise invalid(f"{path}.type", "a compaction trigger has to be the last item of a response's `input`")
     if kind not in _ITEM_READERS:
         raise unsupported(f"{path}.type", f"the item type {kind!r}", f"Send one of: {', '.join(_ITEM_READERS)}.")
     return _ITEM_READERS[kind](fields, path, adjustments)
@@ -101,7 +117,13 @@ def _read_reasoning(fields: Json, path: str, adjustments: Adjustments) -> Reason
     sent = adjustments.read(fields, _SentReasoning, path, also=_ITEM_FIELDS)
     name, values = ("content", sent.content) if sent.content else ("summary", sent.summary)
     parts = (adjustments.read(part, _SentText, f"{path}.{name}[{n}]", also=("type",)) for n, part in enumerate(values))
-    return Reasoning("".join(part.text for part in parts), id=sent.id)
+    text = "".join(part.text for part in parts)
+    return Reasoning(text, "" if sent.content and text else sent.encrypted_content, id=sent.id)
+
+
+def _read_compaction(fields: Json, path: str, adjustments: Adjustments) -> Compaction:
+    sent = adjustments.read(fields, _SentCompaction, path, also=(*_ITEM_FIELDS, "created_by"))
+    return Compaction(sealed=sent.encrypted_content, id=sent.id)
 
 
 def _read_call(fields: Json, path: str, adjustments: Adjustments) -> FunctionCall:
@@ -140,6 +162,7 @@ _ITEM_READERS: dict[str, Callable[[Json, str, Adjustments], Item]] = {
     "function_call_output": _read_output,
     "custom_tool_call": _read_call,
     "custom_tool_call_output": _read_output,
+    "compaction": _read_compaction,
     "item_reference": _read_reference,
     **SERVER_ITEM_READERS,
 }

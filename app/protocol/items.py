@@ -96,6 +96,8 @@ class Reasoning(_Item, tag="reasoning"):
     id_prefix = "rs_"
 
     text: str
+    sealed: str = ""
+    """The text again, for a client that asked for `reasoning.encrypted_content`."""
 
     def wire(self) -> Json:
         if not self.text:
@@ -104,6 +106,7 @@ class Reasoning(_Item, tag="reasoning"):
         return self._wire(
             summary=[{"type": "summary_text", "text": self.text}],
             content=[{"type": "reasoning_text", "text": self.text}],
+            **({"encrypted_content": self.sealed} if self.sealed else {}),
         )
 
 
@@ -297,9 +300,32 @@ class Reference(_Item, tag="item_reference"):
         return self._wire()
 
 
+class Compaction(_Item, tag="compaction"):
+    """A summary of the history before it. One without text was erased, or never finished, and stands for nothing."""
+
+    id_prefix = "cmp_"
+
+    text: str = ""
+    kept: list[Message | Reasoning | FunctionCall | FunctionOutput | ApprovalRequest] = []
+    """What goes on whole beside the summary."""
+    replaces: bool = True
+    """False where the client has chosen what comes before it."""
+    covers: list[str] = []
+    """It is erased with any of these turns, or of their ancestors."""
+    sealed: str = ""
+    drafts: dict[int, str] = {}
+    """If it was written in parts: the summary so far, by the place at which each later part began."""
+    # What a chain would otherwise learn from the turns before it.
+    users: tuple[str, ...] = ()
+    turns_before: int = 0
+
+    def wire(self) -> Json:
+        return self._wire(encrypted_content=self.sealed)
+
+
 AnyRun = McpCall | PythonCall | SearchCall | HostedCall
 AnyCall = FunctionCall | ApprovalRequest | AnyRun
-Item = Message | Reasoning | FunctionOutput | AnyCall | Approval | ToolListing | Reference
+Item = Message | Reasoning | FunctionOutput | AnyCall | Approval | ToolListing | Reference | Compaction
 
 
 def shown(items: list[Item]) -> list[Item | ResultItem]:
@@ -311,6 +337,15 @@ def shown(items: list[Item]) -> list[Item | ResultItem]:
             if isinstance(item, ToolRun) and (result := item.result_item()):
                 views.append(result)
     return views
+
+
+def summaries_in(items: list[Item]) -> list[Compaction]:
+    return [item for item in items if type(item) is Compaction and item.text]
+
+
+def without_summaries(items: list[Item]) -> list[Item]:
+    """Each leaves a blank, so that the other items keep their places."""
+    return [Compaction(id=item.id, hidden=True) if type(item) is Compaction else item for item in items]
 
 
 def text_of(parts: list[Part], separator: str = "") -> str:

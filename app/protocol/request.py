@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from app.errors import InvalidRequest, SchemaViolation
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, invalid, present_fields, unsupported
-from app.protocol.input import read_input
+from app.protocol.input import TRIGGER, read_input
 from app.protocol.items import Item
 from app.protocol.limits import MAX_METADATA_BYTES, MAX_NAME_BYTES, MAX_SCHEMA_BYTES, ContentSize, check_bytes
 from app.protocol.tool_choice import ToolChoice, read_tool_choice
@@ -23,9 +23,11 @@ Metadata = Annotated[Json, Meta(max_length=16)]
 Effort = str | bool | int
 
 LOGPROBS = "message.output_text.logprobs"
-# A response has what these ask for in any case. Its reasoning comes as plain text, which can be sent back.
+SEALED_REASONING = "reasoning.encrypted_content"
+NO_THRESHOLD = 2**31 - 1
+"""Asks for compaction only when the model's window is nearly full."""
+# A response has what these ask for in any case.
 _ALWAYS_INCLUDED = {
-    "reasoning.encrypted_content",
     "web_search_call.results",
     "web_search_call.action.sources",
     "code_interpreter_call.outputs",
@@ -74,6 +76,9 @@ class Options(Struct, omit_defaults=True):
     user: str | None = None
     safety_identifier: str | None = None
     prompt_cache_key: str | None = None
+    compact_threshold: Count | None = None
+    compact_only: bool = False
+    """The response is to be a summary of its history, and no answer."""
 
 
 class ResponseRequest(Struct):
@@ -88,6 +93,11 @@ class _ById(Struct):
     id: str
 
 
+class ContextManagement(Struct):
+    type: Literal["compaction"]
+    compact_threshold: Count = NO_THRESHOLD
+
+
 class _LooseFields(Struct):
     """Fields that come in several forms, or that ask for what Smriti lacks. Each is read further below."""
 
@@ -98,10 +108,12 @@ class _LooseFields(Struct):
     text: Json = {}
     truncation: str = "disabled"
     conversation: str | _ById | None = None
+    context_management: Annotated[list[Any], Meta(max_length=16)] = []
     prompt: Any = None
 
 
-_PLAIN_FIELDS = set(Options.__struct_fields__) - {"text_format", *_LooseFields.__struct_fields__}
+DERIVED_FIELDS = ("text_format", "compact_threshold", "compact_only")
+_PLAIN_FIELDS = set(Options.__struct_fields__) - {*DERIVED_FIELDS, *_LooseFields.__struct_fields__}
 _KNOWN_FIELDS = _PLAIN_FIELDS.union(_LooseFields.__struct_fields__)
 _BYTE_LIMITS = {"metadata": MAX_METADATA_BYTES} | dict.fromkeys(
     ("user", "safety_identifier", "prompt_cache_key", "include"), MAX_NAME_BYTES
@@ -109,7 +121,7 @@ _BYTE_LIMITS = {"metadata": MAX_METADATA_BYTES} | dict.fromkeys(
 _SCHEMA_NAME_FAULTS = re.compile(r"[^A-Za-z0-9_-]")
 
 
-def read_request(body: Json, adjustments: Adjustments) -> ResponseRequest:
+def read_request(body: Json, adjustments: Adjustments, *, compact_only: bool = False) -> ResponseRequest:
     fields = _known_fields(body, _KNOWN_FIELDS, "", adjustments)
     try:
         options = convert({name: fields[name] for name in fields if name in _PLAIN_FIELDS}, Options)
@@ -143,7 +155,29 @@ def read_request(body: Json, adjustments: Adjustments) -> ResponseRequest:
         adjustments.field("truncation", "disabled")
     _report_unmet_includes(options, adjustments)
     ContentSize("instructions").add_text(options.instructions or "")
-    return ResponseRequest(options, read_input(loose.input, "input", adjustments), mcp_access)
+    options.compact_only = _take_trigger(loose, adjustments) or compact_only
+    for index, entry in enumerate(loose.context_management):
+        wanted = adjustments.read(entry, ContextManagement, f"context_management[{index}]")
+        options.compact_threshold = min(wanted.compact_threshold, options.compact_threshold or NO_THRESHOLD)
+    may_shorten = options.truncation == "auto" or options.compact_only or bool(options.compact_threshold)
+    return ResponseRequest(options, read_input(loose.input, "input", adjustments, may_shorten=may_shorten), mcp_access)
+
+
+def read_compaction_request(body: Json, adjustments: Adjustments) -> ResponseRequest:
+    """The body of `POST /responses/compact`, which stores nothing and is never streamed."""
+    for name in ("store", "stream", "background"):
+        if body.get(name):
+            adjustments.field(name, "ignored")
+    return read_request(body | {"store": False, "stream": False, "background": False}, adjustments, compact_only=True)
+
+
+def _take_trigger(loose: _LooseFields, adjustments: Adjustments) -> bool:
+    last = loose.input[-1] if loose.input else None
+    if not (isinstance(last, dict) and last.get("type") == TRIGGER):
+        return False
+    adjustments.ignore_unknown(last, ("type", "id"), "input")
+    loose.input = loose.input[:-1]
+    return True
 
 
 def read_metadata(metadata: Json | None) -> Json:
@@ -152,7 +186,7 @@ def read_metadata(metadata: Json | None) -> Json:
 
 
 def _report_unmet_includes(options: Options, adjustments: Adjustments) -> None:
-    if options.include and set(options.include) - _ALWAYS_INCLUDED - {LOGPROBS}:
+    if options.include and set(options.include) - _ALWAYS_INCLUDED - {LOGPROBS, SEALED_REASONING}:
         adjustments.lenient().field("include", "ignored")
     if options.top_logprobs and LOGPROBS not in options.include:
         adjustments.lenient().field("top_logprobs", "ignored")

@@ -7,7 +7,7 @@ from msgspec import Struct, field, structs
 
 from app.errors import HUNG_UP, ApiError, ContextOverflow
 from app.protocol.codec import Json
-from app.protocol.items import Item, ToolRun, shown
+from app.protocol.items import Compaction, Item, ToolRun, shown, summaries_in
 from app.protocol.request import Options
 from app.protocol.status import Status, TurnStatus, next_status
 from app.protocol.usage import Usage
@@ -39,6 +39,8 @@ class Outcome(Struct, omit_defaults=True):
     """How much of the window the last call filled."""
     stand_in: str | None = None
     """The model that answered, if it is a stand-in or a fallback for the one that was asked for."""
+    prompt_size: tuple[int, int] | None = None
+    """Where compaction is on: the items of history behind the last call, and the tokens that it came to."""
 
 
 class Response(Struct):
@@ -111,6 +113,15 @@ class Response(Struct):
             "conversation": options.conversation and {"id": options.conversation},
         }
 
+    def wire_as_compaction(self) -> Json:
+        return {
+            "id": self.id,
+            "object": "response.compaction",
+            "created_at": self.created_at,
+            "output": [item.wire() for item in summaries_in(self.output)],
+            "usage": (self.outcome.usage or Usage()).wire(),
+        }
+
 
 class Turn(Struct, gc=False):
     """One link of a chain. It owns only its new items; an erased one keeps nothing but its place."""
@@ -121,6 +132,11 @@ class Turn(Struct, gc=False):
     input: list[Item]
     output: list[Item]
     has_references: bool = False
+
+    @property
+    def summary(self) -> Compaction | None:
+        """If it has one, no earlier turn is needed to go on from it."""
+        return next(iter(summaries_in(self.output)), None)
 
     @property
     def lasting_output(self) -> list[Item]:
@@ -136,13 +152,27 @@ class Turn(Struct, gc=False):
 
 
 class Chain(Struct):
-    """A turn and its ancestors, oldest first."""
+    """A turn and its ancestors, oldest first. It may begin at the newest turn that holds a summary."""
 
     thread_id: str
     turns: list[Turn]
     last_outcome: Outcome = field(default_factory=Outcome)
     memo: dict[type, object] = {}
     """For what is worked out from the turns. The thread's chains share it, until any of its turns is erased."""
+    users: tuple[str, ...] = ()
+    """Those named by the newest turn that names any. A new turn that names none is theirs."""
+    erasures: int = 0
+    """How many the thread had seen when this was read."""
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.turns and self.turns[0].parent_id)
+
+    @property
+    def length(self) -> int:
+        """In turns, with those that a summary stands for."""
+        summary = None if self.is_whole else self.turns[0].summary
+        return len(self.turns) + (summary.turns_before if summary else 0)
 
     @property
     def head_id(self) -> str | None:

@@ -106,3 +106,5 @@ class CallRecord(Struct):
     client_request_id: Label | None = None
     """The `x-request-id` of the client's request."""
     tries: Annotated[list[Try], Meta(max_length=MAX_TRIES_KEPT)] = []
+    summary_end: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
+    """Set if it asked for a summary: 0 for the whole history, or else of its text from `items_cut` to here."""

@@ -4,6 +4,7 @@ import time
 
 from app.errors import ConversationLocked, NotFound
 from app.fitting.pairing import Layout
+from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, invalid
 from app.protocol.ids import ItemIds, is_id, new_id
 from app.protocol.items import Approval, Item, ResultItem, shown
@@ -55,13 +56,13 @@ class Conversations:
         return added
 
     async def items(self, caller: Caller, conversation_id: str, page: ItemsPage) -> Json:
-        return page.of((await self._chain(caller, conversation_id)).items())
+        return page.of((await self._whole_chain(caller, conversation_id)).items())
 
     async def item(self, caller: Caller, conversation_id: str, item_id: str) -> Item | ResultItem:
-        return _find(await self._chain(caller, conversation_id), item_id)[1]
+        return _find(await self._whole_chain(caller, conversation_id), item_id)[1]
 
     async def delete_item(self, caller: Caller, conversation_id: str, item_id: str) -> Conversation:
-        turn, view = _find(await self._chain(caller, conversation_id), item_id)
+        turn, view = _find(await self._whole_chain(caller, conversation_id), item_id)
         if turn.status in RUNNING:
             raise ConversationLocked
         await self._store.erase_item(caller, turn.id, view.run.id if isinstance(view, ResultItem) else view.id)
@@ -78,12 +79,15 @@ class Conversations:
         chain = await self._store.chain(caller.project, head_id) if head_id else None
         return chain or Chain(conversation_id, [])
 
+    async def _whole_chain(self, caller: Caller, conversation_id: str) -> Chain:
+        return await self._store.whole(caller.project, await self._chain(caller, conversation_id))
+
     async def _turn_of(self, caller: Caller, chain: Chain, items: list[Item]) -> tuple[Turn, list[Item]]:
         """The turn to store, and its items as the client is to see them."""
         if any(isinstance(item, Approval) and item.approve for item in items):
             raise invalid("items", "an approval runs its call, so send it as the `input` of a response")
-        turn_id = new_id("resp_")
-        new = await take_in(items, "items", chain, ItemIds(turn_id), caller.project, self._store, self._services)
+        ids = ItemIds(turn_id := new_id("resp_", after=chain.head_id))
+        new = await take_in(items, "items", chain, ids, caller.project, self._store, self._services, Adjustments())
         layout = Layout()
         layout.add_turns(chain.turns)
         linked = layout.add_new(new.items, "items")

@@ -13,7 +13,9 @@ from app.protocol.ids import ItemIds
 from app.protocol.items import ApprovalRequest
 from app.protocol.request import ResponseRequest
 from app.protocol.response import Chain, Response
+from app.protocol.sealing import Seal
 from app.protocol.usage import Usage
+from app.responses.compaction import Policy
 from app.responses.declared_tools import DeclaredTools
 from app.responses.outbox import Outbox
 from app.responses.output import Output
@@ -26,6 +28,7 @@ from app.tools.tool_services import ToolServices
 from app.upstream.client import Upstream
 from app.upstream.faults import NO_RETRY
 from app.upstream.meter import Meter
+from app.upstream.routing import Routing
 
 STORED_ID_HEADER = "x-smriti-response-id"
 
@@ -48,17 +51,24 @@ class Generation:
     """In progress. `run` gives the ended one."""
     chain: Chain
     ids: ItemIds
-    prompt: Prompt
+    routing: Routing[Prompt]
     meter: Meter
     journal: Journal
     approved: list[ApprovalRequest]
+    compaction: Policy | None
+    reasoning_seal: Seal | None
+
+    @property
+    def prompt(self) -> Prompt:
+        return self.routing.fitted
 
     async def run(self, send: SendEvents | None) -> Response:
         """A streamed response goes out through `send`. Cancelling this stops Sarvam and stores what there is."""
         journal, options = self.journal, self.response.options
         outbox = Outbox(self.response, journal, send) if send and options.stream else None
         output = Output(self.response.output, self.ids, outbox.events if outbox else None)
-        rounds = Rounds(self.meter, self.response, self.prompt, output, journal, outbox)
+        output.seal = self.reasoning_seal
+        rounds = Rounds(self.meter, self.response, self.routing, output, journal, outbox, self.compaction)
         ended, error = await self._generate_and_commit(rounds)
         # Once the client has the id, a failure goes in the response. Until then it is an HTTP error.
         if error and not (journal.has_checkpoint and (outbox or options.background)):

@@ -27,6 +27,7 @@ from app.protocol.response import Chain
 from app.protocol.tool_choice import Choice
 from app.protocol.tools import SearchTool, Tool, family_of
 from app.responses.overlap import new_items
+from app.responses.sealed import has_sealed, opened
 from app.store.store import Store
 from app.tools.tool_services import ToolServices
 from app.upstream.catalog import Model
@@ -72,10 +73,20 @@ def _leave_out_search(options: Options, adjustments: Adjustments) -> None:
 
 
 async def take_in(
-    sent: list[Item], param: str, chain: Chain, ids: ItemIds, project: str, store: Store, services: ToolServices
+    sent: list[Item],
+    param: str,
+    chain: Chain,
+    ids: ItemIds,
+    project: str,
+    store: Store,
+    services: ToolServices,
+    adjustments: Adjustments,
 ) -> NewInput:
     await services.inline_media(sent, param, project, None, Adjustments())
-    items = await offloaded(new_items, sent, chain, ids)
+    if has_sealed(sent):
+        sent = await offloaded(opened, sent, await store.seal(project), param, adjustments)
+    may_repeat_older = not chain.is_whole and any(item.id for item in sent)
+    items = await offloaded(new_items, sent, await store.whole(project, chain) if may_repeat_older else chain, ids)
     if not (wanted := [item.id for item in sent if type(item) is Reference]):
         return NewInput(_with_call_ids(items, chain))
     if len(set(wanted)) < len(wanted):

@@ -22,6 +22,7 @@ from app.protocol.items import (
     ToolRun,
     shown,
 )
+from app.protocol.sealing import Seal
 
 NOT_FINISHED = "The response ended before this call did."
 
@@ -47,6 +48,8 @@ class Output:
 
     def __init__(self, items: list[Item], ids: ItemIds, reported: list[events.ResponseEvent] | None) -> None:
         self.item_for_call: Callable[[str], AnyCall] = lambda name: FunctionCall(name=name)
+        self.seal: Seal | None = None
+        """Set if the client asked for its reasoning sealed."""
         self._items, self._ids, self._reported = items, ids, reported
         self._shown = 0
         self._call_ids: set[str] = set()
@@ -102,6 +105,7 @@ class Output:
             item.parts = [Text(text, [_with_bytes(entry) for entry in draft.logprobs])]
         elif isinstance(item, Reasoning):
             item.text = text
+            item.sealed = self.seal.close("reasoning", text) if self.seal and text and not item.hidden else ""
         elif isinstance(item, ModelCall):
             item.arguments = text
         self._report(events.ItemWritten, draft.index, item)

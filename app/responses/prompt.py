@@ -2,7 +2,6 @@
 
 from itertools import pairwise
 
-from app.errors import ApiError
 from app.fitting.dialect import in_dialect
 from app.fitting.history import History, Prefix, history_of
 from app.fitting.responses_body import fit_options
@@ -15,7 +14,10 @@ from app.protocol.request import Options
 from app.protocol.response import Chain, Turn
 from app.responses.over_chat import chat_body
 from app.upstream.catalog import Model
-from app.upstream.routing import Routing
+
+MAX_SUMMARY_TOKENS = 16_384  # most of it is room to think
+
+_FOR_ANSWERS = ("stream", "text", "include", "top_logprobs", "max_output_tokens")
 
 
 class Prompt:
@@ -29,8 +31,6 @@ class Prompt:
         adjustments: Adjustments,
     ) -> None:
         self.model = model
-        self.routing: Routing[Prompt] | None = None
-        """Set if the prompt is to be sent, and not only rebuilt."""
         self._fields, self.thinking = fit_options(options, model, default_cap, adjustments)
         self._may_trim = options.truncation == "auto"
         self.new_input, self._adjustments = new_input, adjustments
@@ -41,26 +41,17 @@ class Prompt:
 
     def lay_out(self, chain: Chain, own_output: list[Item] | None) -> None:
         """Called again for each later round, with this response's own output so far."""
-        self._turns, self._laid_out = chain.turns, (chain, own_output)
+        self.chain, self.own_output = chain, own_output
         own_turn, known = Turn("", None, "in_progress", self.new_input, own_output or []), chain.memo.get(Prefix)
         assert isinstance(known, Prefix | None)
         fitted = history_of(chain.turns, own_turn, known, self.model, self._adjustments, is_new=own_output is None)
         self._history, chain.memo[Prefix], self.new_input = fitted.history, fitted.prefix, fitted.new_input
         # If the item at the cut has been erased since, the cut has to be found again.
-        self.repeat_cut(next((i for i, item in enumerate(self._whole) if item.id == self.cut), 0) if self.cut else 0)
-
-    def for_next_model(self, error: ApiError) -> Prompt | None:
-        """The same prompt for a fallback or a stand-in, if the error calls for one."""
-        if not (self.routing and self.routing.switch(self.model, error)):
-            return None
-        prompt = self.routing.fitted
-        prompt.routing = self.routing
-        prompt.lay_out(*self._laid_out)
-        return prompt
+        self.repeat_cut(self._history.place_of(self.cut) if self.cut else 0)
 
     @property
     def has_nothing_to_answer(self) -> bool:
-        return not self._whole and not any(isinstance(item, Approval) and item.approve for item in self.new_input)
+        return not self.items and not any(isinstance(item, Approval) and item.approve for item in self.new_input)
 
     def room_after(self, output_tokens: int) -> int | None:
         """The cap is one budget for all rounds."""
@@ -71,11 +62,23 @@ class Prompt:
         body = self._fields | tool_fields
         if (room := self.room_after(output_tokens)) is not None:
             body["max_output_tokens"] = room
+        return self._with_history(body, self._history, self.items_cut)
+
+    def summary_body(self, items: list[Item], tool_fields: Json | None) -> Json:
+        """With `tool_fields` it begins as the chain's own calls do. Without, it has no instructions or tools."""
+        body = {name: value for name, value in self._fields.items() if name not in _FOR_ANSWERS}
+        body["max_output_tokens"] = min(MAX_SUMMARY_TOKENS, (self.model.context or 4 * MAX_SUMMARY_TOKENS) // 4)
+        if tool_fields is None:
+            body.pop("instructions", None)
+        elif tool_fields:
+            body |= tool_fields | {"tool_choice": "none"}
+        return self._with_history(body, History(items), 0)
+
+    def _with_history(self, body: Json, history: History, start: int) -> Json:
         if self.model.route_for_responses == "chat":
-            return chat_body(body, in_dialect(cut_at(self._whole, self.items_cut), self.model, "chat"))
-        items = in_dialect(self._whole, self.model, "responses")
-        body["input"] = (self._history if items is self._whole else History(items)).as_input(self.items_cut)
-        return body
+            return chat_body(body, in_dialect(cut_at(history.items, start), self.model, "chat"))
+        items = in_dialect(history.items, self.model, "responses")
+        return body | {"input": (history if items is history.items else History(items)).as_input(start)}
 
     def estimate_tokens(self) -> int:
         rest = [self._fields.get("instructions", ""), self._fields.get("text", "")]
@@ -89,30 +92,31 @@ class Prompt:
 
     def repeat_cut(self, items_cut: int) -> None:
         """Send the history from this place on."""
-        self.items_cut = items_cut if items_cut < len(self._whole) else 0
+        self.items_cut = items_cut if items_cut < len(self.items) else 0
         if self.items_cut:
             self._adjustments.history("oldest-turns-dropped")
-            self.cut = self._whole[self.items_cut].id
+            self.cut = self.items[self.items_cut].id
 
     @property
-    def _whole(self) -> list[Item]:
+    def items(self) -> list[Item]:
+        """The repaired history, before any cut."""
         return self._history.items
 
     def _estimate_history(self) -> float:
-        return sum(map(estimate_item, cut_at(self._whole, self.items_cut)))
+        return sum(map(estimate_item, cut_at(self.items, self.items_cut)))
 
     def _cut_ahead(self, expected_tokens: float) -> None:
         """Cut to half the room at once, so that many turns then extend the same cached prefix."""
         room = (self.model.context or 0) - (self.room_after(0) or 0)
         if 0 < room < expected_tokens:
             excess = (1 - room / 2 / expected_tokens) * self._estimate_history()
-            self.repeat_cut(start_within(self._whole, self.items_cut, self._later_starts(), excess))
+            self.repeat_cut(start_within(self.items, self.items_cut, self._later_starts(), excess))
 
     def _later_starts(self) -> list[int]:
         """Whole turns go first; of the last one, its oldest rounds. A turn that got no answer is still a turn."""
-        steps = pairwise([*self._turns, Turn("", None, "in_progress", self.new_input, [])])
+        steps = pairwise([*self.chain.turns, Turn("", None, "in_progress", self.new_input, [])])
         after_failure = {
             turn.input[0].id for parent, turn in steps if turn.input and parent.status in ("failed", "cancelled")
         }
-        starts = [start for start in turn_starts(self._whole, after_failure) if start > self.items_cut]
-        return starts or [start for start in round_starts(self._whole) if start > self.items_cut]
+        starts = [start for start in turn_starts(self.items, after_failure) if start > self.items_cut]
+        return starts or [start for start in round_starts(self.items) if start > self.items_cut]

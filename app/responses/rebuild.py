@@ -6,15 +6,17 @@ from typing import NoReturn
 from msgspec import structs
 
 from app.errors import NotFound
+from app.fitting.summarizing import Split
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, read_object
-from app.protocol.items import Item, ToolListing
+from app.protocol.items import Compaction, Item, ToolListing, ToolRun, summaries_in
 from app.protocol.request import Options, ResponseRequest
 from app.protocol.response import Chain, Outcome
 from app.protocol.tools import McpAccess, McpTool
 from app.protocol.usage import CallRecord
 from app.responses.declared_tools import DeclaredTools
 from app.responses.prompt import Prompt
+from app.responses.summarizer import summary_body
 from app.responses.tool_runner import ToolRunner
 from app.tools.function import ServerFunction
 from app.tools.tool_services import ToolServices
@@ -38,16 +40,21 @@ class Rebuilder:
         history = structs.replace(chain, turns=earlier_turns, last_outcome=Outcome(), memo={})
         prompt = Prompt(options, model, history, turn.input, cap, Adjustments())
         prompt.lay_out(history, turn.output[: call.output_seen])
-        prompt.repeat_cut(call.items_cut)
 
         tool_fields: Json = {}
         if call.offered_tools:
             runner = await self._runner(project, options, turn.output)
             tool_fields = runner.next_round()
-            if any(earlier.output_seen < call.output_seen for earlier in earlier_calls):
+            if any(_ran_tools(turn.output[earlier.output_seen : call.output_seen]) for earlier in earlier_calls):
                 tool_fields = runner.next_round()  # all rounds after the first are alike
+        if call.summary_end is None:
+            prompt.repeat_cut(call.items_cut)
+            body = prompt.body(tool_fields, 0)
+        else:
+            summary = next(iter(summaries_in(turn.output[call.output_seen :])), Compaction())
+            split, draft = Split(prompt.items, covers_all=options.compact_only), summary.drafts.get(call.items_cut, "")
+            body = summary_body(prompt, split, tool_fields, draft, call.items_cut, call.summary_end)
         # The record says which settings Sarvam refused, and what was left of the output cap.
-        body = prompt.body(tool_fields, 0)
         return {name: settings.get(name, body[name]) for name in body if name in settings or name not in RECORDED}
 
     def _model_of(self, call: CallRecord, options: Options, project: str) -> Model:
@@ -65,6 +72,10 @@ class Rebuilder:
             declared = _RecalledTools(self._services, project, resources, output)
             await declared.gather(ResponseRequest(options, [], no_access))
         return ToolRunner(declared.by_function, options, self._services)
+
+
+def _ran_tools(output: list[Item]) -> bool:
+    return any(isinstance(item, ToolRun) for item in output)
 
 
 class _RecalledTools(DeclaredTools):

@@ -1,16 +1,18 @@
 """The loop inside one response: ask the model, run the tools that are ours, and ask again until it answers."""
 
 import asyncio
-from contextlib import nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from app.errors import ApiError, ContextOverflow, TooLarge
 from app.fitting.think_tags import choice_reader
 from app.journal import Journal
 from app.protocol.codec import Json
-from app.protocol.items import AnyRun, ApprovalRequest, FunctionCall, Message
+from app.protocol.items import AnyRun, ApprovalRequest, FunctionCall, Message, text_of
 from app.protocol.response import Response
 from app.responses.assembler import Assembler
+from app.responses.compaction import Compactor, Policy, estimate_saving
 from app.responses.outbox import Outbox
 from app.responses.output import Output
 from app.responses.over_chat import EventWriter, final_reply
@@ -19,20 +21,33 @@ from app.responses.tool_runner import ToolRunner
 from app.upstream.answer import Answer
 from app.upstream.call import Call
 from app.upstream.faults import broke_off
+from app.upstream.mending import is_raw_tool_call
 from app.upstream.meter import Meter
 from app.upstream.replies import CHAT_REPLY, REPLY, STREAM_EVENT, Reply, StreamEvent
+from app.upstream.routing import Routing
+
+
+class _NeedsRoom(Exception):
+    """Leaves the meter's loop, since a summary takes calls of its own."""
 
 
 @dataclass(slots=True)
 class Rounds:
     meter: Meter
     response: Response
-    prompt: Prompt
+    routing: Routing[Prompt]
     output: Output
     journal: Journal
     outbox: Outbox | None
+    compaction: Policy | None
     has_run_tools: bool = False
-    _tool_fields: Json = field(default_factory=dict)
+    tool_fields: Json = field(default_factory=dict)
+    _may_compact: bool = False
+    """A round tries that at most once."""
+
+    @property
+    def prompt(self) -> Prompt:
+        return self.routing.fitted
 
     async def run(self, runner: ToolRunner) -> str | None:
         """Gives the reason if the response is incomplete."""
@@ -40,54 +55,89 @@ class Rounds:
         if self.output.unfinished_runs:  # calls that the request approved
             await self._run_tools(runner)
         while True:
-            first_new, self._tool_fields = len(self.response.output), runner.next_round()
-            if (incomplete_reason := await self._ask()) or not self.output.unfinished_runs:
+            first_new, self.tool_fields = len(self.response.output), runner.next_round()
+            if self.compaction and self.response.options.compact_only:
+                await Compactor(self, self.compaction).compact_as_asked()
+                return None
+            if incomplete_reason := await self._ask():
                 return incomplete_reason
             said = self.response.output[first_new:]
+            texts = [text_of(item.parts) for item in said if type(item) is Message]
+            if runner.is_last_round and any(map(is_raw_tool_call, texts)):  # a call that the server did not parse
+                return "max_tool_calls"
+            if not self.output.unfinished_runs:
+                return None
             if runner.is_last_round:  # the model called a tool although none was on offer
-                return None if any(type(item) is Message for item in said) else "max_tool_calls"
+                return None if texts else "max_tool_calls"
             is_clients_turn = any(isinstance(item, FunctionCall | ApprovalRequest) for item in said)
             await self._run_tools(runner, then_ask_again=not is_clients_turn)
             if is_clients_turn:
                 return None
-            if (room := self.prompt.room_after(self.meter.usage.output_tokens)) is not None and room <= 0:
+            if (room := self.prompt.room_after(self._answer_tokens)) is not None and room <= 0:
                 return "max_output_tokens"
 
     def next_call(self) -> Call:
-        response, prompt = self.response, self.prompt
-        response.outcome.cut = prompt.cut
-        body = prompt.body(self._tool_fields, self.meter.usage.output_tokens)
-        model, options = prompt.model, response.options
+        self.response.outcome.cut = self.prompt.cut
+        return self.call_with(self.prompt.body(self.tool_fields, self._answer_tokens))
+
+    def call_with(self, body: Json) -> Call:
+        response, model, options = self.response, self.prompt.model, self.response.options
         call = Call(model.route_for_responses, model, options.model, body, options.store, len(response.output))
-        call.items_cut, call.stand_in = prompt.items_cut, response.outcome.stand_in is not None
+        call.items_cut, call.stand_in = self.prompt.items_cut, response.outcome.stand_in is not None
         return call
 
     def refit(self, refused: Call, error: ApiError) -> bool:
-        if isinstance(error, ContextOverflow | TooLarge):
-            return self.prompt.shorten()
-        if not self.meter.has_answer and (prompt := self.prompt.for_next_model(error)):
-            self.prompt = prompt
-            return True
-        return False
+        if not isinstance(error, ContextOverflow | TooLarge):
+            return self.switch_model(error)
+        if self._may_compact and estimate_saving(self.prompt) > 0:
+            raise _NeedsRoom
+        return self.prompt.shorten()
+
+    def switch_model(self, error: ApiError) -> bool:
+        refused = self.prompt
+        if self.meter.has_answer or not self.routing.switch(refused.model, error):
+            return False
+        self.prompt.lay_out(refused.chain, refused.own_output)
+        return True
+
+    async def read_history_again(self) -> None:
+        """A turn may have been erased while the call waited."""
+        chain = await self.journal.earlier_turns()
+        self.prompt.lay_out(chain, self.journal.output_as_of(chain))
+
+    @asynccontextmanager
+    async def sending(self) -> AsyncIterator[None]:
+        async with self.outbox or nullcontext():
+            await self._flush()
+            yield
+
+    @property
+    def _answer_tokens(self) -> int:
+        """A summary does not use up the client's `max_output_tokens`."""
+        return sum(call.usage.output_tokens for call in self.meter.calls if call.summary_end is None)
 
     async def _ask(self) -> str | None:
         """Gives the reason if the model's answer is incomplete."""
-        if (reply := await self.meter.call(self, self._read, self._read_history_again)) is None:
-            raise broke_off()
+        compactor = Compactor(self, self.compaction) if self.compaction else None
+        self._may_compact = compactor is not None and not await compactor.compact_if_due()
+        try:
+            reply = await self.meter.call(self, self._read, self.read_history_again)
+        except _NeedsRoom:
+            assert compactor
+            self._may_compact = False
+            await compactor.make_room()
+            reply = await self.meter.call(self, self._read, self.read_history_again)
+        if reply is None:
+            raise broke_off(self.prompt.model.provider)
         if reply.status != "incomplete":
             return None
         reason = reply.incomplete_details and reply.incomplete_details.reason
         return "content_filter" if reason == "content_filter" else "max_output_tokens"
 
-    async def _read_history_again(self) -> None:
-        """A turn may have been erased while the call waited."""
-        self.prompt.lay_out(await self.journal.earlier_turns(), self.response.output or None)
-
     async def _read(self, answer: Answer) -> Reply | None:
-        assembler = Assembler(self.output, withhold_reasoning=self.prompt.thinking.withheld)
+        assembler = Assembler(self.output, withhold_reasoning=self.prompt.thinking.withheld, expected=answer.expected)
         try:
-            async with self.outbox or nullcontext():
-                await self._flush()
+            async with self.sending():
                 if self.prompt.model.route_for_responses == "chat":
                     await self._read_chat(answer, assembler)
                 elif self.outbox:
@@ -100,10 +150,13 @@ class Rounds:
         if assembler.reply:
             outcome, usage = self.response.outcome, self.meter.calls[-1].usage
             outcome.usage, outcome.context_tokens = self.meter.usage, usage.input_tokens + usage.output_tokens
+            if self.compaction:
+                outcome.prompt_size = len(self.prompt.items), usage.input_tokens
         return assembler.reply
 
     async def _read_chat(self, answer: Answer, assembler: Assembler) -> None:
-        reader, writer = choice_reader(0, self.prompt.model, self.prompt.thinking.withheld), EventWriter()
+        reader = choice_reader(0, self.prompt.model, self.prompt.thinking.withheld, answer.expected)
+        writer = EventWriter()
         if self.outbox:
             async for batch in answer.events(CHAT_REPLY):
                 deltas = [delta for chunk in batch for choice in chunk.choices or () for delta in reader.read(choice)]
@@ -140,7 +193,7 @@ class Rounds:
         if then_ask_again:
             runs[-1].closes_round = True
             await self.journal.checkpoint()
-            self.prompt.lay_out(await self.journal.earlier_turns(), self.response.output)
+            await self.read_history_again()
 
     async def _flush(self) -> None:
         if self.outbox:

@@ -10,11 +10,12 @@ from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode, invalid
 from app.protocol.ids import ItemIds, is_id, milliseconds_of, new_id
 from app.protocol.offload import offloaded
-from app.protocol.request import Options, ResponseRequest
+from app.protocol.request import SEALED_REASONING, Options, ResponseRequest
 from app.protocol.response import Chain, Response, list_page
 from app.protocol.status import RUNNING
 from app.protocol.usage import Caller
 from app.responses.background import Jobs
+from app.responses.compaction import Policy
 from app.responses.conversations import Conversations
 from app.responses.generation import Backend, Generation
 from app.responses.intake import approved_calls, fit_request, require_readable_input, take_in
@@ -52,10 +53,10 @@ class Responses:
         response_id = new_id("resp_", after=earlier.head_id if earlier else None)  # replicas' clocks may differ
         response = Response(response_id, milliseconds_of(response_id) // 1000, options)
         ids, chain = ItemIds(response.id), earlier or Chain(response.id, [])
-        if len(chain.turns) >= MAX_TURNS:
+        if chain.length >= MAX_TURNS:
             param = "conversation" if options.conversation else "previous_response_id"
             raise invalid(param, f"a chain may have at most {MAX_TURNS:,} turns; start another")
-        new_input = await take_in(request.input, "input", chain, ids, project, self._store, backend.tools)
+        new_input = await take_in(request.input, "input", chain, ids, project, self._store, backend.tools, adjustments)
         approved = await approved_calls(new_input.items, chain, options, project, self._store)
 
         def fit(model: Model) -> Prompt:
@@ -66,15 +67,26 @@ class Responses:
 
         routing = await offloaded(Routing, resolution, backend.upstream.outages, adjustments, fit)
         routing.report_to(response.outcome)
-        prompt = routing.fitted
-        if prompt.has_nothing_to_answer and not request.is_warm_up:
+        if routing.fitted.has_nothing_to_answer and not request.is_warm_up:
             raise invalid("input", "there is nothing to answer")
-        prompt.routing = routing
         session = session or options.prompt_cache_key or options.user or chain.thread_id
         meter = Meter(backend.upstream, caller, adjustments, session)
-        journal = Journal(self._store, meter, response, chain, new_input.to_store(prompt.new_input))
+        journal = Journal(self._store, meter, response, chain, new_input.to_store(routing.fitted.new_input))
         journal.unstored_parent = unstored_parent
-        return Generation(backend, request, response, chain, ids, prompt, meter, journal, approved)
+        is_remembered = bool(chain.turns) and (options.store or unstored_parent is not None)
+        compaction = await self._compaction(project, options, new_input.referenced_ids, is_remembered)
+        seal = await self._store.seal(project) if SEALED_REASONING in options.include else None
+        return Generation(backend, request, response, chain, ids, routing, meter, journal, approved, compaction, seal)
+
+    async def _compaction(
+        self, project: str, options: Options, referenced_ids: frozenset[str], is_remembered: bool
+    ) -> Policy | None:
+        if options.compact_only or options.compact_threshold:
+            return Policy(options.compact_threshold, await self._store.seal(project), referenced_ids)
+        if is_remembered:  # a client that sends its own history would pay for an unseen summary on every turn
+            threshold = self._backend.upstream.catalog.config.project(project).compact_threshold
+            return Policy(threshold, None, referenced_ids) if threshold else None
+        return None
 
     async def start_in_background(self, generation: Generation) -> Response:
         generation.check_tools()
@@ -120,6 +132,7 @@ class Responses:
         """The whole history that the response was built on."""
         if not (chain := await self._chain(caller, response_id)):
             raise _not_found()
+        chain = await self._store.whole(caller.project, chain)
         return page.of(structs.replace(chain, turns=chain.turns[:-1]).items() + chain.turns[-1].input)
 
     async def _chain(self, caller: Caller, response_id: str) -> Chain | None:

@@ -5,7 +5,7 @@ A payload is JSON. One that was erased is zeros on SQLite, and empty on PostgreS
 
 import hashlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -72,13 +72,10 @@ def decode_blob(option: str, body: bytes) -> Any:
     return msgspec.json.decode(body, type=_BLOB_TYPES[option])
 
 
-def row_without_item(rows: Rows, item_id: str) -> Row:
+def rewritten_row(rows: Rows, edit: Callable[[list[Item]], list[Item]]) -> Row:
     """One row that replaces all of a turn's rows."""
-    kept = {
-        column: encode([item for item in items if item.id != item_id])
-        for column, items in (("input", input_of(rows)), ("output", output_of(rows)))
-    }
-    return {"turn_id": rows[0].id, "options": rows[0].options, "outcome": rows[-1].outcome, **kept}
+    items = {"input": encode(edit(input_of(rows))), "output": encode(edit(output_of(rows)))}
+    return {"turn_id": rows[0].id, "options": rows[0].options, "outcome": rows[-1].outcome, **items}
 
 
 def metadata_row(conversation_id: str, metadata: Json) -> Row:

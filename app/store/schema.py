@@ -125,6 +125,17 @@ approvals = sa.Table(
     sqlite_with_rowid=False,
 )
 
+# Each row says that a summary in one turn covers another turn and its ancestors. A turn's own summary covers itself.
+summaries = sa.Table(
+    "summaries",
+    metadata,
+    sa.Column("project", Name, primary_key=True),
+    sa.Column("covered_id", Name, primary_key=True),
+    sa.Column("turn_id", Name, primary_key=True),
+    sa.Index("summaries_by_turn", "turn_id"),
+    sqlite_with_rowid=False,
+)
+
 # Recent erasures, for the calls that were in flight at the time. `erasure/ordering` explains them.
 erasure_marks = sa.Table(
     "erasure_marks",

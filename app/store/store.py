@@ -4,9 +4,12 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 
+from msgspec import structs
+
 from app.protocol.arrival import arrived_at
 from app.protocol.items import Item, Reference
 from app.protocol.response import Chain, Conversation, Response, Turn
+from app.protocol.sealing import Seal
 from app.protocol.usage import Caller, CallRecord
 from app.store.audit_store import AuditStore
 from app.store.db.connect import open_database
@@ -83,7 +86,17 @@ class Store:
         return await self._database.read(responses.page, project, after, before, limit)
 
     async def chain(self, project: str, turn_id: str) -> Chain | None:
-        return await self._chains.load(project, turn_id)
+        """From its newest summary on, which is all that the next turn needs."""
+        return await self._chains.load(project, turn_id, whole=False)
+
+    async def whole(self, project: str, chain: Chain) -> Chain:
+        """With the turns before its summary."""
+        parent_id = chain.turns[0].parent_id if chain.turns else None
+        older = await self._chains.load(project, parent_id) if parent_id else None
+        return structs.replace(chain, turns=older.turns + chain.turns) if older else chain
+
+    async def seal(self, project: str) -> Seal:
+        return Seal(await self.keys.secret("seal"), project)
 
     async def turn_to_continue(
         self, project: str, digests: list[bytes], *, may_branch: bool

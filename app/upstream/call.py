@@ -37,6 +37,7 @@ class Call:
     """How many items of the history it was not sent."""
     stand_in: bool = False
     """Whether `model` answers in place of another, as a stand-in or a fallback."""
+    summary_end: int | None = None
 
     affinity: str | None = None
     started_at: float = field(default_factory=time.time)
@@ -95,5 +96,6 @@ class Call:
             estimated=self.estimated,
             request_id=request_id,
             client_request_id=as_label(client_request_id),
+            summary_end=self.summary_end,
             tries=self.tries[-MAX_TRIES_KEPT:],
         )

@@ -18,7 +18,7 @@ def test_every_prefix_serves_the_api(gateway, http, prefix):
 
 @pytest.mark.parametrize(
     ("method", "path", "status"),
-    [("GET", "/nothing", 404), ("PUT", "/responses", 405), ("POST", "/responses/compact", 400)],
+    [("GET", "/nothing", 404), ("PUT", "/responses", 405), ("POST", "/images/generations", 400)],
 )
 def test_other_routes_get_the_usual_error_body(http, method, path, status):
     reply = http.request(method, path)

@@ -140,7 +140,13 @@ def test_a_foreground_response_cannot_be_cancelled(client):
         client.responses.cancel(say(client, "hi").id)
 
 
-@pytest.mark.parametrize("fields", [{"tools": [{"type": "web_search"}]}, {"tools": [WEATHER, WEATHER]}])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tools": [{"type": "web_search"}], "tool_choice": "required"},
+        {"tools": [WEATHER, WEATHER | {"parameters": {"type": "object"}}]},
+    ],
+)
 def test_a_job_that_could_only_fail_is_refused_at_once(client, fields):
     with pytest.raises(openai.BadRequestError):
         say(client, "Work", background=True, **fields)

@@ -9,6 +9,7 @@ from websockets.sync.client import connect
 
 from app.simulator import Fault, Reply, ToolCall
 from tests.support.gateway import SARVAM_KEY
+from tests.support.summaries import PADDING, TRIGGER, above, chain_of, remember, summary_line
 from tests.support.talk import MODEL, WEATHER, check_stream, heard, output_for, say
 from tests.support.waiting import eventually
 
@@ -202,3 +203,15 @@ def test_a_stopping_gateway_ends_open_turns_and_then_asks_clients_to_reconnect(o
     assert [socket.close_code() for socket in (idle, short, long)] == [1012] * 3
     gateway.process.wait(10)
     assert "traceback" not in gateway.log()
+
+
+def test_an_unstored_chain_goes_on_from_its_summary_until_a_turn_that_it_covers_is_deleted(socket, client, sarvam):
+    sarvam.default = remember
+    covered, base = chain_of(client, "a", "b")
+    last = socket.say("d", socket.say(f"#c{PADDING}", base.id, **above(500)))
+    assert heard(sarvam) == [summary_line("#a #b"), f"user: #c{PADDING}", "assistant: ok", "user: d"]
+    last = socket.say("e", socket.say([TRIGGER], last))
+    assert heard(sarvam) == [summary_line("#a #b #c"), "user: e"]
+
+    client.responses.delete(covered.id)
+    assert socket.say("f", last) == "previous_response_not_found"

@@ -29,7 +29,8 @@ def _items() -> Json:
     return {
         "Item": either(
             _item("message", role=Role, content=_PARTS),
-            _item("reasoning", summary=_PARTS, content=_PARTS),
+            _item("reasoning", "encrypted_content", summary=_PARTS, content=_PARTS, encrypted_content=str),
+            _item("compaction", encrypted_content=str),
             _item("function_call", "namespace", **call, arguments=str),
             _item("custom_tool_call", "namespace", **call, input=str),
             _item("function_call_output", call_id=str, output=either(str, _PARTS)),

@@ -8,7 +8,7 @@ from app.chat.request import DROPPED, REFUSED, ChatRequest
 from app.protocol import content, limits, names, server_tool_items, tool_choice, tools
 from app.protocol import input as items
 from app.protocol.codec import Json
-from app.protocol.request import Options, ReasoningOptions, TextFormat
+from app.protocol.request import DERIVED_FIELDS, ContextManagement, Options, ReasoningOptions, TextFormat
 
 _UNKNOWN_FIELDS = "An unknown field is ignored, and named in `x-smriti-adjusted`."
 _ITEMS = array(ref("InputItem"), maxItems=limits.MAX_INPUT_ITEMS)
@@ -31,7 +31,8 @@ def _kind(types: str, struct: type | None = None, required: str = "", /, **membe
 def _responses() -> Json:
     request = sent(
         Options,
-        without="text_format",
+        without=" ".join(DERIVED_FIELDS),
+        context_management=array(sent(ContextManagement), maxItems=16),
         input=noted(either(str, _ITEMS), "Required, unless `previous_response_id` or `conversation` is sent."),
         conversation=noted(either(str, sent(None, "id", id=str)), "Not together with `previous_response_id`."),
         tools=array(ref("Tool"), maxItems=tools.MAX_TOOLS),
@@ -46,6 +47,8 @@ def _responses() -> Json:
             _kind("reasoning", items._SentReasoning, content=array(items._SentText), summary=array(items._SentText)),
             _kind("function_call custom_tool_call", items._SentCall),
             _kind("function_call_output custom_tool_call_output", items._SentOutput, output=_PARTS),
+            _kind("compaction", items._SentCompaction),
+            noted(_kind(items.TRIGGER), "Only as the last item. The response is then a summary of the history."),
             sent(None, "id", type=word("item_reference"), id=str),
             _kind("mcp_call mcp_approval_request", server_tool_items._SentMcpCall),
             _kind("tool_output", server_tool_items._SentToolOutput),

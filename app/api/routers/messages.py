@@ -64,6 +64,6 @@ async def error_reply(request: Request, error: ApiError) -> Response:
 
 async def _prepare(exchange: Exchange, request: MessagesRequest, will_run: bool = True) -> MessageReply:
     services, caller = exchange.services, exchange.caller
-    seal = await services.seal(caller.project)
+    seal = await services.store.seal(caller.project)
     preparing = services.messages.prepare(caller, request, seal, exchange.session, exchange.adjustments, will_run)
     return await exchange.while_connected(preparing)

@@ -7,13 +7,14 @@ from fastapi import APIRouter, Response, WebSocket
 from msgspec import Meta, Struct
 
 from app.api.exchange import ApiExchange
-from app.api.reference.notation import EXAMPLE_MODEL, described, page, record, ref, word
+from app.api.reference.notation import EXAMPLE_MODEL, array, described, page, record, ref, word
 from app.api.replies import EventsReply, JsonReply
 from app.api.websocket.session import serve_socket
 from app.encoders.responses import ResponsesEncoder
 from app.encoders.stream import EventStream, Write
+from app.protocol.codec import Json
 from app.protocol.offload import offloaded
-from app.protocol.request import read_request
+from app.protocol.request import read_compaction_request, read_request
 from app.responses.paging import ItemsPage, ResponsesPage
 
 router = APIRouter(prefix="/responses", tags=["Responses"])
@@ -21,6 +22,7 @@ router = APIRouter(prefix="/responses", tags=["Responses"])
 _REQUEST, _RESPONSE = ref("ResponseRequest"), ref("Response")
 _EXAMPLE = {"model": EXAMPLE_MODEL, "input": "Name a river in India."}
 _COUNT = record(object=word("response.input_tokens"), input_tokens=int)
+_COMPACTED = record(id=str, object=word("response.compaction"), created_at=int, output=array(ref("Item")), usage=Json)
 _DELETED = record(id=str, object=word("response"), deleted=bool, message=str)
 
 
@@ -69,6 +71,15 @@ async def count_tokens(exchange: ApiExchange) -> Response:
     request = await offloaded(read_request, await exchange.body(), exchange.adjustments)
     tokens = await exchange.services.responses.count_tokens(exchange.caller, request, exchange.adjustments)
     return JsonReply({"object": "response.input_tokens", "input_tokens": tokens})
+
+
+@router.post("/compact", openapi_extra=described(_COMPACTED, _REQUEST, example=_EXAMPLE))
+async def compact(exchange: ApiExchange) -> Response:
+    """Summarise a history. Send the `output` as the start of a new `input`."""
+    request = await offloaded(read_compaction_request, await exchange.body(), exchange.adjustments)
+    preparing = exchange.services.responses.prepare(exchange.caller, request, exchange.adjustments, exchange.session)
+    generation = await exchange.while_connected(preparing)
+    return JsonReply((await exchange.while_connected(generation.run(None))).wire_as_compaction())
 
 
 @router.get("/{response_id}", openapi_extra=described(_RESPONSE, query=_Retrieval, event="ResponseEvent"))

@@ -21,7 +21,6 @@ def _refuse(path: str, what: str, way_out: str, methods: str = "POST") -> None:
         )
 
 
-_refuse("/responses/compact", "compaction", 'Send `truncation: "auto"` to drop old turns.')
 _refuse(
     "/audio/{rest:path}",
     "Fireworks' audio routes",

@@ -86,6 +86,10 @@ class _Narrator:
             case items.ToolListing():
                 names = ", ".join(str(tool.get("name")) for tool in item.tools)
                 return Block("folded", "Tools", [Text(f"{item.server_label}: {names}")])
+            case items.Compaction() if item.text:
+                return Block("folded", "Compacted here: later turns are sent this summary", [Text(item.text)])
+            case items.Compaction():
+                return Block("folded", "No summary", [Text("It was erased with a turn that it covered, or failed.")])
             case items.Reference():
                 return Block("tool", "Refers to", title=item.id)
             case _:

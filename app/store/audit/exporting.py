@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 import sqlalchemy as sa
 from msgspec import structs
 
-from app.protocol.items import ApprovalRequest
+from app.protocol.items import ApprovalRequest, summaries_in, without_summaries
 from app.store.audit import reading
 from app.store.db.database import Database
 from app.store.db.dialects import has_key, is_among
@@ -101,7 +101,13 @@ def _as_shared(thread: Thread, share: Share) -> Thread:
 
 async def _only(pages: Pages, turn_ids: set[str], ancestors: set[str]) -> Pages:
     """Keeps these turns. An import needs their ancestors, so each of those leaves a placeholder."""
+    shared_threads: set[str] = set()
     async for page in pages:
+        for turn in page:
+            if isinstance(turn, StoredTurn) and turn.id not in turn_ids:
+                shared_threads.add(turn.thread_id)
+            elif isinstance(turn, StoredTurn) and turn.thread_id in shared_threads and summaries_in(turn.output):
+                turn.output, turn.events = without_summaries(turn.output), []  # it may repeat what others said
         yield [
             each if not isinstance(each, StoredTurn) or each.id in turn_ids else _placeholder(each)
             for each in page

@@ -6,11 +6,12 @@ from dataclasses import astuple
 import sqlalchemy as sa
 from msgspec import structs
 
+from app.protocol.items import without_summaries
 from app.protocol.status import RUNNING
 from app.store import access_log, payloads
 from app.store.db.database import Row
 from app.store.db.dialects import insert_if_absent, is_among
-from app.store.erasure import erase, ordering
+from app.store.erasure import erase, ordering, summaries
 from app.store.records import Imported, StoredTurn, UnstoredCall, WholeThread
 from app.store.schema import approvals, contents, events, threads, turns
 from app.store.turns.writes import Change, add_payloads
@@ -22,6 +23,8 @@ def add(connection: sa.Connection, batch: list[WholeThread], unstored: list[Unst
     known = _known_ids(connection, [each for whole in batch for each in whole.ids])
     if any(whole.thread.erased and whole.thread.id in known for whole in batch):
         ordering.exclude_saves(connection)
+    if known:
+        summaries.lock(connection)
     counts = Imported()
     new: list[WholeThread] = []  # written together, which is far quicker
     for exported in batch:
@@ -74,11 +77,18 @@ def _merge(connection: sa.Connection, whole: WholeThread, known: set[str], actor
         if any(turn.id in known for turn in missing):
             counts.conflicting = len(missing)
         elif _extend(connection, this, whole):
-            _add_turns(connection, missing)
+            _add_turns(connection, _fit_to_erasures(whole, missing, held))
             known.update(turn.id for turn in missing)
             counts.added = len(missing)
     counts.skipped = max(len(whole.turns) - sum(astuple(counts)), 0)
     return counts
+
+
+def _fit_to_erasures(whole: WholeThread, missing: list[StoredTurn], held: dict[str, str]) -> list[StoredTurn]:
+    """The file's summaries may repeat a turn that has been erased here."""
+    if not any(held.get(turn.id) == "erased" for turn in whole.turns if turn.status != "erased"):
+        return missing
+    return [structs.replace(turn, output=without_summaries(turn.output)) for turn in missing]
 
 
 def _apply_erasures(connection: sa.Connection, whole: WholeThread, held: dict[str, str], actor: str) -> int:
@@ -145,7 +155,7 @@ def _add_turns(connection: sa.Connection, new: list[StoredTurn]) -> None:
 
 def _change(turn: StoredTurn) -> Change:
     change = Change(turn.project, turn.id, turn.thread_id, turn.status)
-    change.contents = payloads.result_row(turn.id, turn.output, turn.outcome)
+    change.set_result(turn.output, turn.outcome)
     change.set_request(turn.parent_id, turn.created_at, turn.options, turn.input)
     return change
 

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from app.protocol.items import Item, without_summaries
 from app.protocol.usage import Caller
 from app.store import access_log
 from app.store.audit.reading import KEYS_AND_SIZES, one_batch
 from app.store.db.database import Database
 from app.store.db.dialects import Scrubbed, insert_if_absent, is_among, is_in_project
-from app.store.erasure import ordering
-from app.store.payloads import by_turn, digests_of, input_of, output_of, row_without_item
+from app.store.erasure import ordering, summaries
+from app.store.payloads import Rows, by_turn, digests_of, input_of, output_of, rewritten_row
 from app.store.schema import blobs, contents, erased_items, events, is_row, row_key, threads, turns
 from app.store.search.indexing import unindex
 from app.store.turns.chains import Chains
@@ -149,6 +150,8 @@ def close_threads(connection: sa.Connection, project: str, thread_ids: list[str]
 
 def erase_threads(connection: sa.Connection, project: str, thread_ids: list[str]) -> Erased:
     """In one transaction, for which every save waits. `Eraser.threads` is for threads of any size."""
+    ordering.exclude_saves(connection)
+    summaries.lock(connection)
     closed = close_threads(connection, project, thread_ids)
     _erase_where(connection, project, is_among(turns.c.thread_id, closed.thread_ids))
     _note_finished(connection, project, thread_ids)
@@ -194,25 +197,62 @@ def live_turns_by_thread(connection: sa.Connection, thread_ids: list[str]) -> Co
 
 
 def erase_item(connection: sa.Connection, project: str, turn_id: str, item_id: str) -> Erased:
-    """Payload rows are never resized, so the turn's rows are erased and the turn is written again without the item."""
-    live = turns.select().where(turns.c.project == project, turns.c.id == turn_id, turns.c.status != "erased")
-    if (turn := connection.execute(live.with_for_update()).first()) is None:
+    live = (turns.c.project == project) & (turns.c.id == turn_id) & _IS_LIVE
+    covering = _lock_with_summaries(connection, project, live)
+    if (thread_id := connection.scalar(sa.select(turns.c.thread_id).where(live).with_for_update())) is None:
         return Erased()
-    query = sa.select(contents, contents.c.turn_id.label("id")).where(contents.c.turn_id == turn_id)
-    [rows] = by_turn(connection.execute(query).all())
+    rows = _rows_of(connection, turn_id)
     if all(item.id != item_id for item in input_of(rows) + output_of(rows)):
         return Erased()
-    _forget_payloads(connection, project, [turn_id])
+    _rewrite(connection, project, rows, lambda items: [item for item in items if item.id != item_id])
     note = {"project": project, "id": item_id, "turn_id": turn_id}
     connection.execute(insert_if_absent(connection.dialect, erased_items), note)
-    connection.execute(contents.insert(), row_without_item(rows, item_id))
-    _invalidate_cached_chains(connection, project, {turn.thread_id})
-    return Erased(1, frozenset({turn.thread_id}))
+    thread_ids = {thread_id} | _blank_summaries(connection, project, covering)
+    _invalidate_cached_chains(connection, project, thread_ids)
+    return Erased(1, frozenset(thread_ids))
+
+
+def erase_summaries(connection: sa.Connection, project: str, turn_id: str) -> None:
+    """For a turn that is being saved, so that no other summary covers it yet."""
+    _invalidate_cached_chains(connection, project, _blank_summaries(connection, project, {turn_id}))
+
+
+def _lock_with_summaries(connection: sa.Connection, project: str, which: sa.ColumnElement[bool]) -> set[str]:
+    """Gives the turns whose summaries cover these. If there are any, all are locked, in the order that saves use."""
+    summaries.lock(connection)
+    if covering := summaries.covering(connection, project, which):
+        every = is_in_project(turns.c.id, project, [*covering, *connection.scalars(sa.select(turns.c.id).where(which))])
+        connection.execute(sa.select(turns.c.id).where(every).order_by(turns.c.id).with_for_update())
+    return covering
+
+
+def _blank_summaries(connection: sa.Connection, project: str, turn_ids: set[str]) -> set[str]:
+    """Gives the turns' threads."""
+    if not turn_ids:
+        return set()
+    live = sa.select(turns.c.id, turns.c.thread_id).where(is_in_project(turns.c.id, project, turn_ids), _IS_LIVE)
+    found = connection.execute(live).all()
+    for turn in found:
+        _rewrite(connection, project, _rows_of(connection, turn.id), without_summaries)
+    summaries.remove(connection, turn_ids)
+    return {turn.thread_id for turn in found}
+
+
+def _rows_of(connection: sa.Connection, turn_id: str) -> Rows:
+    query = sa.select(contents, contents.c.turn_id.label("id")).where(contents.c.turn_id == turn_id)
+    return by_turn(connection.execute(query).all())[0]
+
+
+def _rewrite(connection: sa.Connection, project: str, rows: Rows, edit: Callable[[list[Item]], list[Item]]) -> None:
+    """Payload rows are never resized, so the turn's rows are erased and the turn is written again."""
+    _forget_payloads(connection, project, [rows[0].id])
+    connection.execute(contents.insert(), rewritten_row(rows, edit))
 
 
 def _erase_where(connection: sa.Connection, project: str, which: sa.ColumnElement[bool]) -> Erased:
     """`which` must pick only turns of that project."""
-    live = turns.select().where(which, turns.c.status != "erased")
+    covering = _lock_with_summaries(connection, project, which & _IS_LIVE)
+    live = turns.select().where(which, _IS_LIVE)
     stub = {"lease_until": None, "instructions_blob": None, "tools_blob": None, "history_digest": None}
     found = connection.execute(live.order_by(turns.c.id).with_for_update()).all()
     for start in range(0, len(found), TURNS_AT_ONCE):
@@ -221,7 +261,8 @@ def _erase_where(connection: sa.Connection, project: str, which: sa.ColumnElemen
         _forget_payloads(connection, project, ids)
         connection.execute(change_status("erased").where(is_in_project(turns.c.id, project, ids)).values(stub))
         _erase_unused_blobs(connection, digests_of(batch))
-    thread_ids = {turn.thread_id for turn in found}
+        summaries.remove(connection, ids)
+    thread_ids = {turn.thread_id for turn in found} | _blank_summaries(connection, project, covering)
     _invalidate_cached_chains(connection, project, thread_ids)
     _hide_emptied_threads(connection, project, thread_ids)
     return Erased(len(found), frozenset(thread_ids))

@@ -15,7 +15,6 @@ from app.store import payloads
 from app.store.db.database import Database, Outage
 from app.store.erasure.ordering import Origin
 from app.store.turns import writes
-from app.store.turns.chains import StoredChain
 from app.store.turns.writes import Change
 from app.store.usage.calls import call_rows
 
@@ -109,6 +108,7 @@ class NewTurn:
     def __init__(self, writer: BatchWriter, caller: Caller, chain: Chain, new_input: list[Item]) -> None:
         self._writer, self._caller, self._chain, self._new_input = writer, caller, chain, new_input
         self.history_digest: bytes | None = None
+        self.summarized_at: int | None = None
         self._creation: Saving | None = None
         self._saved_items, self._began_at = 0, arrived_at()
 
@@ -117,7 +117,8 @@ class NewTurn:
         change.calls = call_rows(self._caller, response.id, records)
         change.approvals = approvals
         change.must_be_kept = response.status == "in_progress" and bool(response.output or response.options.background)
-        change.contents = payloads.result_row(response.id, response.output[self._saved_items :], response.outcome)
+        change.set_result(response.output, response.outcome, self._saved_items)
+        change.summarized_at = self.summarized_at
         is_first = self._creation is None or _has_failed(self._creation)
         if is_first:
             change.history_digest = self.history_digest
@@ -157,8 +158,7 @@ def _has_failed(saving: Saving) -> bool:
 
 
 def origin_of(change: Change, chain: Chain, users: tuple[str, ...], began_at: float) -> Origin:
-    inherited = chain.users if isinstance(chain, StoredChain) else ()
-    return Origin(change.project, change.thread_id, users or inherited, began_at)
+    return Origin(change.project, change.thread_id, users or chain.users, began_at)
 
 
 def _refusal(change: Change, status: str | None) -> Exception | None:

@@ -1,10 +1,12 @@
 """Loads a turn with its ancestors. Finished turns never change except by erasure, so they are cached by thread."""
 
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 from msgspec import structs
 
 from app.errors import StoreError
@@ -12,12 +14,14 @@ from app.protocol.items import Reference
 from app.protocol.response import Chain, Outcome, Turn
 from app.protocol.status import RUNNING
 from app.store.db import driver_sql
-from app.store.db.database import Database
+from app.store.db.database import AnyRow, Database, Row
 from app.store.payloads import Rows, by_turn, input_of, outcome_of, output_of, users_of
-from app.store.schema import contents, threads, turns
+from app.store.schema import contents, summaries, threads, turns
 from app.store.turns import references
 
 CACHE_BYTES = 64 * 2**20
+# A thread too large to share the cache is held apart, and briefly. Each of its calls would take that memory anyway.
+LARGE_THREAD_BYTES, LARGE_CACHE_BYTES, LARGE_CACHE_SECONDS = CACHE_BYTES // 4, 512 * 2**20, 300
 _TURN_OVERHEAD_BYTES = 1000
 # With several workers a cached thread lacks only its last few turns, so those are tried before the whole chain.
 _FEW_ANCESTORS, _ALL_ANCESTORS = 16, 2**31 - 1
@@ -34,60 +38,88 @@ _HEAD = (
 )
 
 
-def _ancestry() -> sa.Select[Any]:
+def _ancestry(*, whole: bool) -> sa.Select[Any]:
+    """It ends before the turn `known`, and unless `whole`, at a turn with a summary of its own."""
     start = sa.select(*turns.c[_LINK], sa.literal_column("1", sa.Integer).label("distance"))
     path = start.where(_IN_PROJECT, turns.c.id == sa.bindparam("id")).cte("path", recursive=True)
     parents = sa.select(*turns.c[_LINK], path.c.distance + 1).join_from(path, turns, turns.c.id == path.c.parent_id)
-    path = path.union_all(parents.where(_IN_PROJECT, path.c.distance < sa.bindparam("depth")))
+    parents = parents.where(_IN_PROJECT, path.c.distance < sa.bindparam("depth"), turns.c.id != sa.bindparam("known"))
+    if not whole:
+        is_own = (summaries.c.turn_id == path.c.id) & (summaries.c.covered_id == path.c.id)
+        own = sa.select(summaries.c.turn_id).where(is_own).correlate(path).scalar_subquery()
+        parents = parents.where(own.is_(None))
+    path = path.union_all(parents)
     return sa.select(*path.c[_LINK], *_PAYLOAD).join_from(path, contents, contents.c.turn_id == path.c.id)
 
 
-_ANCESTRY = _ancestry()
+_ANCESTRY = {whole: _ancestry(whole=whole) for whole in (False, True)}
 
 
-class StoredChain(Chain):
+class _Entry(NamedTuple):
+    turn: Turn
+    users: tuple[str, ...]
+    """Its own, or else those that its summary remembers."""
+    has_summary: bool
+    size: int
+
+    @classmethod
+    def of(cls, rows: Rows) -> _Entry:
+        summary = (turn := _turn(rows)).summary
+        payload_bytes = sum([len(row.input) + len(row.output) for row in rows])
+        size = _TURN_OVERHEAD_BYTES + 2 * payload_bytes  # twice, since the memo holds the payloads too
+        return cls(turn, users_of(rows) or (summary.users if summary else ()), summary is not None, size)
+
+
+class _Path(NamedTuple):
+    turns: list[Turn]
     users: tuple[str, ...] = ()
-    """Those named by the newest turn that names any. A new turn that names none is theirs."""
+    referring: tuple[int, ...] = ()
+    """The places of the turns that hold an `item_reference`."""
+
+    @property
+    def head_id(self) -> str:
+        return self.turns[-1].id if self.turns else ""
+
+    def followed_by(self, entries: list[_Entry]) -> _Path:
+        users = next((entry.users for entry in reversed(entries) if entry.users), self.users)
+        later = [entry.turn for entry in entries]
+        referring = (place for place, turn in enumerate(later, len(self.turns)) if turn.has_references)
+        return _Path(self.turns + later, users, (*self.referring, *referring))
 
 
 @dataclass(slots=True)
 class _CachedThread:
     erasures: int
-    turns: dict[str, Turn] = field(default_factory=dict)
-    latest: list[Turn] = field(default_factory=list)
-    """The chain that was loaded last, which the next call most often extends."""
-    users: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """By the id of each turn that names any."""
+    entries: dict[str, _Entry] = field(default_factory=dict)
+    latest: _Path = field(default_factory=lambda: _Path([]))
+    """The chain that was loaded last, from its summary on. The next call most often extends it."""
     memo: dict[type, object] = field(default_factory=dict)
     size: int = 0
 
-    def add(self, turn: Turn, rows: Rows) -> None:
-        if turn.status not in RUNNING and turn.id not in self.turns:
-            self.turns[turn.id] = turn
-            if users := users_of(rows):
-                self.users[turn.id] = users
-            payload_bytes = sum(len(row.input) + len(row.output) for row in rows)
-            self.size += _TURN_OVERHEAD_BYTES + 2 * payload_bytes  # twice, since the memo holds the payloads too
+    def add(self, entry: _Entry) -> None:
+        if entry.turn.status not in RUNNING and entry.turn.id not in self.entries:
+            self.entries[entry.turn.id] = entry
+            self.size += entry.size
 
-    def users_of_newest(self, path: list[Turn]) -> tuple[str, ...]:
-        named = (self.users[turn.id] for turn in reversed(path) if turn.id in self.users)
-        return next(named, ()) if self.users else ()
+    def going_on_from(self, path: _Path) -> _CachedThread:
+        """At a new summary the older turns are let go. Loads that are under way keep the object that has them."""
+        thread, first = self, path.turns[0]
+        if first.parent_id and self.latest.turns and self.latest.turns[0] is not first:
+            thread = _CachedThread(self.erasures, memo=self.memo)
+            for turn in path.turns:
+                thread.add(self.entries[turn.id])
+        thread.latest = path
+        return thread
 
 
 class Chains:
     def __init__(self, database: Database) -> None:
-        self._database = database
-        self._cache: LRUCache[str, _CachedThread] = LRUCache(CACHE_BYTES, getsizeof=lambda thread: thread.size)
+        self._database, size = database, operator.attrgetter("size")
+        self._cache: LRUCache[str, _CachedThread] = LRUCache(CACHE_BYTES, getsizeof=size)
+        self._large: TTLCache[str, _CachedThread] = TTLCache(LARGE_CACHE_BYTES, LARGE_CACHE_SECONDS, getsizeof=size)
 
-    async def load(self, project: str, turn_id: str) -> Chain | None:
-        chain = await self._load_as_stored(project, turn_id)
-        if chain and (referring := [item for turn in chain.turns if turn.has_references for item in turn.input]):
-            found = await self._database.read(references.find, project, referring)
-            chain.turns = [structs.replace(turn, input=references.replaced(turn.input, found)) for turn in chain.turns]
-            chain.memo = {}  # the items may be of other threads, whose erasure would not clear this thread's memo
-        return chain
-
-    async def _load_as_stored(self, project: str, turn_id: str) -> Chain | None:
+    async def load(self, project: str, turn_id: str, *, whole: bool = True) -> Chain | None:
+        """Unless `whole`, the chain begins at the newest turn that holds a summary."""
         # The newest turn always comes from the database, with the count of erasures that validates the cache.
         found = by_turn(await self._database.look_up(driver_sql.fetch, _HEAD, {"project": project, "id": turn_id}))
         if not found:
@@ -96,43 +128,63 @@ class Chains:
         thread_id, erasures = head_rows[0].thread_id, head_rows[0].erasures
         if head_rows[0].erasing:
             return Chain(thread_id, [Turn(turn_id, None, "erased", [], [])])
-        thread = self._cache.get(thread_id)
+        thread = self._cache.get(thread_id) or self._large.get(thread_id)
         if thread is None or thread.erasures != erasures:
             thread = _CachedThread(erasures)
 
-        head = thread.turns.get(turn_id) or _turn(head_rows)
-        path = [*await self._path_to(head.parent_id, project, thread), head]
-        thread.add(head, head_rows)
-        if head.status not in RUNNING:
-            thread.latest = path
-        self.forget(thread_id)
-        if thread.size <= CACHE_BYTES:
-            self._cache[thread_id] = thread
-        outcome = Outcome() if head.status == "erased" else outcome_of(head_rows)
-        return StoredChain(thread_id, path, outcome, thread.memo, thread.users_of_newest(path))
+        thread.add(head := thread.entries.get(turn_id) or _Entry.of(head_rows))
+        path = await self._path_to(head, project, thread, whole)
+        if not whole and head.turn.status not in RUNNING:
+            thread = thread.going_on_from(path)
+        self._keep(thread_id, thread)
+        outcome = Outcome() if head.turn.status == "erased" else outcome_of(head_rows)
+        return Chain(thread_id, await self._resolved(project, path), outcome, thread.memo, path.users, erasures)
 
     def forget(self, thread_id: str) -> None:
         self._cache.pop(thread_id, None)
+        self._large.pop(thread_id, None)
 
-    async def _path_to(self, turn_id: str | None, project: str, thread: _CachedThread) -> list[Turn]:
-        """That turn and its ancestors, oldest first."""
-        if thread.latest and thread.latest[-1].id == turn_id:
-            return thread.latest
-        path, depth = [], _FEW_ANCESTORS if thread.turns else _ALL_ANCESTORS
-        while turn_id:
-            if turn_id not in thread.turns:
-                for rows in await self._database.read(_ancestors, project, turn_id, depth):
-                    thread.add(_turn(rows), rows)
-                if turn_id not in thread.turns:
+    def _keep(self, thread_id: str, thread: _CachedThread) -> None:
+        self.forget(thread_id)
+        if thread.size <= LARGE_THREAD_BYTES:
+            self._cache[thread_id] = thread
+        elif thread.size <= LARGE_CACHE_BYTES:
+            self._large[thread_id] = thread
+
+    async def _path_to(self, head: _Entry, project: str, thread: _CachedThread, whole: bool) -> _Path:
+        known = thread.latest
+        if whole and known.turns and known.turns[0].parent_id:
+            known = _Path([])
+        if (known_id := known.head_id) == head.turn.id:
+            return known
+        newest_first, depth = [entry := head], _FEW_ANCESTORS if known.turns else _ALL_ANCESTORS
+        while (turn_id := entry.turn.parent_id) and (whole or not entry.has_summary):
+            if turn_id == known_id:
+                return known.followed_by(newest_first[::-1])
+            if turn_id not in thread.entries:
+                values = {"project": project, "id": turn_id, "depth": depth, "known": known_id}
+                for rows in by_turn(await self._database.read(_fetch, _ANCESTRY[whole], values)):
+                    thread.add(_Entry.of(rows))
+                if turn_id not in thread.entries:
                     raise StoreError(f"The stored history is damaged: {turn_id} is missing.", status=500)
                 depth = _ALL_ANCESTORS
-            path.append(turn := thread.turns[turn_id])
-            turn_id = turn.parent_id
-        return path[::-1]
+            newest_first.append(entry := thread.entries[turn_id])
+        return _Path([]).followed_by(newest_first[::-1])
+
+    async def _resolved(self, project: str, path: _Path) -> list[Turn]:
+        """References are read afresh: their items may be of other threads, whose erasure this one does not count."""
+        if not path.referring:
+            return path.turns
+        resolved = path.turns[:]
+        referring = [item for place in path.referring for item in resolved[place].input]
+        found = await self._database.read(references.find, project, referring)
+        for place in path.referring:
+            resolved[place] = structs.replace(resolved[place], input=references.replaced(resolved[place].input, found))
+        return resolved
 
 
-def _ancestors(connection: sa.Connection, project: str, turn_id: str, depth: int) -> list[Rows]:
-    return by_turn(connection.execute(_ANCESTRY, {"project": project, "id": turn_id, "depth": depth}).all())
+def _fetch(connection: sa.Connection, query: sa.Select[Any], values: Row) -> Sequence[AnyRow]:
+    return connection.execute(query, values).all()
 
 
 def _turn(rows: Rows) -> Turn:

@@ -1,10 +1,11 @@
 """Chains of `store: false` responses, which a WebSocket may continue. They live only in this worker's memory."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 from cachetools import LRUCache
+from msgspec import structs
 
 from app.protocol.arrival import arrived_at
 from app.protocol.codec import encode
@@ -14,7 +15,7 @@ from app.store import payloads
 from app.store.db.database import Database
 from app.store.erasure import ordering
 from app.store.turns import references
-from app.store.turns.chains import Chains, StoredChain
+from app.store.turns.chains import Chains
 
 PROJECT_BYTES = 128 * 2**20
 _TURN_OVERHEAD_BYTES = 1000
@@ -34,6 +35,8 @@ class UnstoredChain:
     """The first call of each of its users."""
     references: list[Item]
     size: int
+    summarized_at: int | None = None
+    """If it goes on from a summary: how many erasures the stored part had seen when that was written."""
 
 
 class UnstoredChains:
@@ -62,32 +65,39 @@ class UnstoredChains:
     ) -> None:
         """`chain` is what the response was built on, and `new_input` has `new_references` resolved."""
         start = parent or UnstoredChain(project, chain.thread_id, chain.head_id, [], Outcome(), {}, (), {}, [], 0)
-        users = payloads.users_in(response.options) or (chain.users if isinstance(chain, StoredChain) else ())
+        users = payloads.users_in(response.options) or chain.users
         payload_bytes = len(encode(new_input)) + len(encode(response.output))
+        turn = Turn(response.id, chain.head_id, response.status, new_input, response.output)
+        if turn.summary:
+            start = replace(start, turns=[], size=0, summarized_at=chain.erasures)
         kept = UnstoredChain(
             project,
             start.thread_id,
             start.stored_head_id,
-            [*start.turns, Turn(response.id, chain.head_id, response.status, new_input, response.output)],
+            [*start.turns, turn],
             response.outcome,
             start.memo,
             users,
             {users: ordering.Origin(project, start.thread_id, users, arrived_at())} | start.origins,
             start.references + new_references,
             start.size + _TURN_OVERHEAD_BYTES + 2 * payload_bytes,  # twice, since the memo holds the payloads too
+            start.summarized_at,
         )
         if kept.size <= PROJECT_BYTES:
             self._by_project[project][response.id] = kept
 
     async def load(self, kept: UnstoredChain) -> Chain | None:
-        """None once its project, its thread, one of its users or an item that it refers to has been erased."""
+        """None once its project, its thread, one of its users, or what it refers to or summarises is erased."""
         if await self._database.look_up(_is_erased, kept):
             return None
         if kept.stored_head_id is None:
-            return StoredChain(kept.thread_id, kept.turns, kept.outcome, kept.memo, users=kept.users)
-        if (stored := await self._chains.load(kept.project, kept.stored_head_id)) is None:
+            return Chain(kept.thread_id, kept.turns, kept.outcome, kept.memo, kept.users)
+        if (stored := await self._chains.load(kept.project, kept.stored_head_id, whole=False)) is None:
             return None
-        return StoredChain(kept.thread_id, stored.turns + kept.turns, kept.outcome, stored.memo, users=kept.users)
+        if kept.summarized_at is None:
+            return structs.replace(stored, turns=stored.turns + kept.turns, last_outcome=kept.outcome, users=kept.users)
+        chain = Chain(kept.thread_id, kept.turns, kept.outcome, kept.memo, kept.users, stored.erasures)
+        return chain if stored.erasures == kept.summarized_at else None
 
 
 def _is_erased(connection: sa.Connection, kept: UnstoredChain) -> bool:

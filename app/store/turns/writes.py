@@ -1,7 +1,7 @@
 """Writes the changes to many turns with a few statements.
 
-Every transaction takes the lock of `ordering` and then locks turns, blobs and threads, each in a fixed order, so
-workers cannot deadlock.
+Every transaction takes the locks of `ordering` and `summaries`, and then locks turns, blobs and threads, each in a
+fixed order, so workers cannot deadlock.
 """
 
 from collections.abc import Sequence
@@ -13,12 +13,13 @@ import sqlalchemy as sa
 from app.errors import ConversationLocked, NotFound
 from app.protocol.items import Item
 from app.protocol.request import Options
+from app.protocol.response import Outcome
 from app.protocol.status import TurnStatus, next_status
 from app.store import payloads
 from app.store.db.database import Row
 from app.store.db.dialects import has_key
 from app.store.db.driver_sql import run_for_each
-from app.store.erasure import ordering
+from app.store.erasure import erase, ordering, summaries
 from app.store.schema import approvals, blobs, contents, events, is_row, row_key, threads, turns
 from app.store.turns.status import lease_end
 from app.store.usage.calls import add_calls
@@ -46,6 +47,9 @@ class Change:
     approvals: Sequence[str] = ()
     blobs: dict[bytes, bytes] = field(default_factory=dict)
     calls: list[Row] = field(default_factory=list)
+    summaries: list[Row] = field(default_factory=list)
+    summarized_at: int | None = None
+    """If the turn wrote a summary: how many erasures its thread had seen by then."""
     must_be_kept: bool = False
     """Work is about to start that must not go unrecorded, so the call stops if its turn has been erased."""
     retry_until: float = 0
@@ -53,10 +57,15 @@ class Change:
     is_retry: bool = False
     """An earlier try met an outage, and may have been committed even so."""
 
+    def set_result(self, output: list[Item], outcome: Outcome, already_saved: int = 0) -> None:
+        self.contents = payloads.result_row(self.turn_id, output[already_saved:], outcome)
+        self.summaries += summaries.rows_for(self.project, self.turn_id, output)
+
     def set_request(self, parent_id: str | None, created_at: int, options: Options | None, items: list[Item]) -> None:
         """Makes this the change that creates the turn."""
         options, digests, self.blobs = payloads.split_off_blobs(self.project, options)
         self.contents = (self.contents or payloads.result_row(self.turn_id)) | payloads.request_columns(options, items)
+        self.summaries += summaries.rows_for(self.project, self.turn_id, items)
         self.new_turn = {
             "project": self.project,
             "id": self.turn_id,
@@ -87,6 +96,8 @@ _HOLD_BLOBS = (
 
 def apply(connection: sa.Connection, changes: list[Change]) -> Refused:
     now, covered = ordering.begin_save(connection, [change.origin for change in changes if change.origin])
+    if any(change.summaries for change in changes):
+        summaries.lock(connection, shared=True)
     changes = [change for change in changes if not (change.is_retry and _is_committed(connection, change))]
     refused: Refused = {change.turn_id: covered[change.origin] for change in changes if change.origin in covered}
     _add_stubs(connection, [each for each in changes if each.new_turn and refused.get(each.turn_id) == "erased"], now)
@@ -104,7 +115,17 @@ def apply(connection: sa.Connection, changes: list[Change]) -> Refused:
     add_calls(connection, [row | {"body_hash": None} if row["reply_id"] in refused else row for row in rows])
     if claims := sorted((change.project, request_id) for change in kept for request_id in change.approvals):
         connection.execute(approvals.insert(), [{"project": project, "request_id": id_} for project, id_ in claims])
+    for change in kept:
+        if _has_stale_summary(connection, change):
+            erase.erase_summaries(connection, change.project, change.turn_id)
     return refused
+
+
+def _has_stale_summary(connection: sa.Connection, change: Change) -> bool:
+    if change.summarized_at is None:
+        return False
+    covered = [row["covered_id"] for row in change.summaries]
+    return summaries.is_stale(connection, change.project, change.thread_id, change.summarized_at, covered)
 
 
 def _is_committed(connection: sa.Connection, change: Change) -> bool:
@@ -166,6 +187,7 @@ def thread_gone(change: Change) -> NotFound:
 
 def add_payloads(connection: sa.Connection, changes: list[Change]) -> None:
     run_for_each(connection, _ADD_CONTENTS, [change.contents for change in changes if change.contents])
+    summaries.add(connection, [row for change in changes for row in change.summaries])
     if bodies := {digest: body for change in changes for digest, body in change.blobs.items()}:
         absent = bodies.keys() - set(connection.scalars(_HOLD_BLOBS, {"digests": list(bodies)}))
         run_for_each(connection, _ADD_BLOBS, [{"digest": digest, "body": bodies[digest]} for digest in absent])

@@ -36,6 +36,7 @@ calls = sa.Table(
     sa.Column("request_id", Name),
     sa.Column("client_request_id", Name),
     sa.Column("tries", sa.Text, nullable=False, server_default="[]"),  # JSON
+    sa.Column("summary_end", sa.Integer),
     sqlite_with_rowid=False,
 )
 is_not_in_totals = ~calls.c.in_totals
