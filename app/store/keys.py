@@ -107,11 +107,6 @@ class Keys:
         row = await self._database.read(lambda connection: connection.execute(_ENTRIES.where(which)).first())
         return KeyEntry(*row) if row else None
 
-    async def digest_by_id(self, key_id: str) -> bytes | None:
-        query = sa.select(keys.c.digest).where(keys.c.id == key_id)
-        digest: bytes | None = await self._database.read(lambda connection: connection.scalar(query))
-        return digest
-
     async def entries(self) -> list[KeyEntry]:
         await self.activity.flush()
         is_own = (key_activity.c.project == keys.c.project) & (key_activity.c.key_id == keys.c.id)

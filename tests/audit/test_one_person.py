@@ -16,6 +16,7 @@ from app.protocol.usage import Caller
 from app.simulator import Reply
 from app.store.records import Filters, StoredTurn, Thread, WholeThread
 from app.store.store import open_store
+from tests.store.test_released import fixture_text, restore
 from tests.support.talk import WEATHER, say
 
 pytestmark = pytest.mark.on_both_databases
@@ -118,6 +119,20 @@ async def test_an_export_holds_exactly_a_users_data_and_erasure_removes_exactly_
                 assert world.held_in(await exported(audit, world)) == {*world.turns, *world.threads} - world.erased
                 sizes.append(len(theirs))
     assert sum(sizes) > 5 * len(sizes)
+
+
+async def test_what_the_last_release_stored_is_covered_before_it_is_indexed_again(new_database, database_kind):
+    restore(database := new_database(database_kind), fixture_text(f"{database_kind}.sql"))
+    admin, asha = Caller("shop", "key", "admin"), Filters(user="asha")
+    async with open_store(database.url) as store:
+        audit = Audit(store.audit, None)
+        export = b"".join([piece async for piece in audit.export(admin, "csv", asha)])
+        erased = await audit.erase(admin, Selection(user="ravi"), dry_run=False)
+        assert (export.count(b'"asha"'), erased.turns, await store.audit.count_unindexed(1)) == (3, 1, 1)
+
+        await store.audit.catch_up()
+        assert len((await audit.search(admin, "कहां", asha)).entries) == 1  # it was stored as कहाँ
+        assert (await audit.search(admin, "recorded", Filters())).entries == []
 
 
 def test_a_persons_export_leaves_out_the_app_and_other_people(client, sarvam, auditor):
