@@ -6,7 +6,7 @@ from msgspec import structs
 
 from app.errors import ApiError, StoreError
 from app.protocol.codec import invalid
-from app.protocol.items import Compaction, Item
+from app.protocol.items import Compaction, Item, Reference
 from app.protocol.response import Chain, Response
 from app.store.store import Duplicate, Outage, Saving, Store, UnstoredChain
 from app.upstream.meter import Meter
@@ -22,6 +22,7 @@ class Journal:
         self.unstored_parent: UnstoredChain | None = None
         self._store, self._meter, self._response, self._head_id = store, meter, response, chain.head_id
         self._turn = store.new_turn(meter.caller, chain, new_input) if response.options.store else None
+        self._references: list[Item] = [item for item in new_input if type(item) is Reference]
         self._frames: list[bytes] = []
         self._events_logged = 0
         self._erasures_at: dict[str, int] = {}  # by the text of each summary that the response wrote
@@ -43,6 +44,13 @@ class Journal:
             return await self._store.unstored.load(self.unstored_parent) or erased
         chain = await self._store.chain(self._meter.caller.project, self._head_id) if self._head_id else None
         return chain or Chain(self._response.id, [])
+
+    async def erased_references(self) -> set[str]:
+        """The ids of the items that the input refers to, and that have been erased since the response began."""
+        if not self._references:
+            return set()
+        _, missing = await self._store.resolve(self._meter.caller.project, self._references)
+        return set(missing)
 
     def note_summary(self, summary: Compaction, chain: Chain) -> None:
         """It was written from this chain, and is not kept or sent on if the thread has had an erasure since."""

@@ -125,6 +125,8 @@ class Generation:
                 declared = DeclaredTools(tools, self.meter.caller.project, resources)
                 if options.tools:
                     await declared.gather(self.request)
+                if self.request.mcp_access:  # a server may take seconds to list its tools
+                    await rounds.read_history_again()
                 runner = ToolRunner(declared.by_function, options, tools)
                 self._add_opening_items(output, declared, runner)
                 return await rounds.run(runner)

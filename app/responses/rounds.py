@@ -97,11 +97,14 @@ class Rounds:
         refused = self.prompt
         if self.meter.has_answer or not self.routing.switch(refused.model, error):
             return False
+        self.prompt.new_input = refused.new_input  # which lacks any item that has been erased meanwhile
         self.prompt.lay_out(refused.chain, refused.own_output)
         return True
 
     async def read_history_again(self) -> None:
         """A turn may have been erased while the call waited."""
+        if erased := await self.journal.erased_references():
+            self.prompt.new_input = [item for item in self.prompt.new_input if item.id not in erased]
         chain = await self.journal.earlier_turns()
         self.prompt.lay_out(chain, self.journal.output_as_of(chain))
 

@@ -213,3 +213,18 @@ def test_half_a_surrogate_pair_from_a_server_does_not_lose_its_answer(client, sa
 
     sarvam.default = model
     assert say(client, "Go", tools=[server(mcp)]).output[1].output == "cut \ufffd"
+
+
+def test_a_turn_that_is_deleted_while_a_server_lists_its_tools_is_not_sent(client, sarvam, mcp):
+    sarvam.default = Reply("ok")
+    first = say(client, "A secret")
+
+    def delete_first(_, result):
+        mcp.rewrite.clear()
+        client.responses.delete(first.id)
+        return result
+
+    mcp.rewrite["tools/list"] = delete_first
+    say(client, "Go on", first, tools=[server(mcp, headers={"x-unlisted": uuid.uuid4().hex})])
+
+    assert heard(sarvam) == ["user: Go on"]
