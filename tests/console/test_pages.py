@@ -8,6 +8,7 @@ import pytest
 from app.simulator import Fault, Reply, ToolCall
 from tests.console.support import Project, Reader, words_of
 from tests.support.gateway import SARVAM_KEY
+from tests.support.summaries import above, chain_of, remember
 from tests.support.talk import IMAGE, MODEL, VISION_MODEL, WEATHER, output_for, say
 from tests.support.waiting import eventually
 
@@ -95,6 +96,16 @@ def test_each_result_is_shown_with_its_call_in_readable_letters(auditor, client,
 
     assert 'Tool result weather call 2 ↑ {"city": "Agra"} {"sky": "धुंध"}' in page
     assert 'Tool result weather call 1 ↑ {"city": "Pune"} rain' in page
+
+
+def test_a_transcript_shows_where_a_chain_was_compacted_until_the_summary_is_erased(auditor, client, sarvam):
+    sarvam.default = remember
+    first, *_ = chain_of(client, "a", "b", "c", **above(500))
+    assert "the model is sent this in its place: #a #b" in auditor.read(f"/threads/{first.id}")
+
+    client.responses.delete(first.id)
+    page = auditor.read(f"/threads/{first.id}")
+    assert ("A summary was made here. It was erased" in page, "#a" in page) == (True, False)
 
 
 def test_stand_ins_and_estimates_are_marked(auditor, client, sarvam):

@@ -1,4 +1,4 @@
-"""Reduces the many kinds of item to the three forms that a transcript draws."""
+"""Reduces the many kinds of item to the few forms that a transcript draws."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from app.store.records import StoredTurn
 
 @dataclass(slots=True)
 class Block:
-    form: Literal["speech", "folded", "tool"]
+    form: Literal["speech", "folded", "summary", "tool"]
     speaker: str
     parts: Sequence[Part] = ()
     title: str = ""
@@ -86,10 +86,8 @@ class _Narrator:
             case items.ToolListing():
                 names = ", ".join(str(tool.get("name")) for tool in item.tools)
                 return Block("folded", "Tools", [Text(f"{item.server_label}: {names}")])
-            case items.Compaction() if item.text:
-                return Block("folded", "Compacted here: later turns are sent this summary", [Text(item.text)])
             case items.Compaction():
-                return Block("folded", "No summary", [Text("It was erased with a turn that it covered, or failed.")])
+                return Block("summary", "Summary", [Text(item.text)])
             case items.Reference():
                 return Block("tool", "Refers to", title=item.id)
             case _:
