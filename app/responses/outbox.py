@@ -13,7 +13,8 @@ class Outbox:
     """Inside `async with outbox:`, `flush` never waits for the database, so Sarvam's stream is read meanwhile."""
 
     def __init__(self, response: Response, journal: Journal, send: SendEvents) -> None:
-        self.events: list[ResponseEvent] = [Started(structs.replace(response, output=[], outcome=Outcome()))]
+        self._outcome, self._at_start = response.outcome, Outcome()
+        self.events: list[ResponseEvent] = [Started(structs.replace(response, output=[], outcome=self._at_start))]
         self._journal, self._send = journal, send
         self._opening: asyncio.Task[None] | None = None
 
@@ -43,6 +44,7 @@ class Outbox:
         await self._send_all()
 
     async def _send_all(self) -> None:
+        self._at_start.stand_in = self._outcome.stand_in  # it may change until a model answers
         while batch := self.events[:]:
             self.events.clear()
             await self._send(batch)

@@ -99,7 +99,8 @@ def test_every_kind_of_item_is_described(kind):
     item = dict.fromkeys(
         ("id", "call_id", "tool_call_id", "name", "output", "server_label", "approval_request_id"), "x"
     )
-    item |= {"type": kind, "approve": True} | ({"role": "user", "content": parts} if kind == "message" else {})
+    item |= {"type": kind, "approve": True, "encrypted_content": "x"}
+    item |= {"role": "user", "content": parts} if kind == "message" else {}
 
     check(item, ref("InputItem"))
     for view in shown(read_input([item])) if kind != "item_reference" else ():
