@@ -7,9 +7,10 @@ from msgspec import structs
 from app.audit.results import Erasure, Progress, Selection
 from app.audit.shares import describe, keeps_metadata
 from app.errors import InvalidRequest, NotFound
+from app.protocol.ids import milliseconds_of
 from app.protocol.usage import Caller
 from app.store.audit_store import AuditStore
-from app.store.records import Access, Share, Subject, millisecond_of
+from app.store.records import Access, Share, Subject
 
 PREVIEWED_THREADS = 25
 
@@ -128,4 +129,4 @@ def _keeps_something(share: Share) -> bool:
 
 
 def _newest_second(share: Share) -> int:
-    return millisecond_of(max(share.turn_ids, default=share.thread_id)) // 1000
+    return milliseconds_of(max(share.turn_ids, default=share.thread_id)) // 1000

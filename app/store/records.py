@@ -34,10 +34,6 @@ def is_stored_id(text: str) -> bool:
     return re.fullmatch(STORED_ID, text) is not None
 
 
-def millisecond_of(stored_id: str) -> int:
-    return int(stored_id[-32:-21], 16)
-
-
 class Filters(Struct, frozen=True, kw_only=True):
     """A turn passes if it meets every filter that is set."""
 

@@ -96,6 +96,7 @@ def test_each_result_is_shown_with_its_call_in_readable_letters(auditor, client,
 
     assert 'Tool result weather call 2 ↑ {"city": "Agra"} {"sky": "धुंध"}' in page
     assert 'Tool result weather call 1 ↑ {"city": "Pune"} rain' in page
+    assert all("धुंध" in auditor.get("/console/export", params={"format": form}).text for form in ("csv", "markdown"))
 
 
 def test_a_transcript_shows_where_a_chain_was_compacted_until_the_summary_is_erased(auditor, client, sarvam):

@@ -6,10 +6,11 @@ so the turns without one are the queue: a crash loses nothing, and the row's loc
 
 import sqlalchemy as sa
 
+from app.protocol.ids import milliseconds_of
 from app.store.audit import owners, reading
 from app.store.db.dialects import has_key, is_among, is_in_project, take_lock
 from app.store.db.driver_sql import run_for_each
-from app.store.records import Subject, millisecond_of
+from app.store.records import Subject
 from app.store.schema import is_row, is_unindexed, row_key, turns
 from app.store.search.terms import terms_of
 from app.store.search.text_index import Fts5Index, text_index
@@ -78,7 +79,7 @@ def doc_ids_between(since: int | None, until: int | None) -> range:
 def _free_doc_ids(connection: sa.Connection, turn_ids: list[str]) -> dict[str, int]:
     """A doc id is the millisecond in the turn's id, then some of its random digits, or else the next that is free."""
     wanted = {
-        turn_id: millisecond_of(turn_id) * _DOC_IDS_A_MILLISECOND + int(turn_id[-8:], 16) % _DOC_IDS_A_MILLISECOND
+        turn_id: milliseconds_of(turn_id) * _DOC_IDS_A_MILLISECOND + int(turn_id[-8:], 16) % _DOC_IDS_A_MILLISECOND
         for turn_id in turn_ids
     }
     holders: dict[int, str] = {}
