@@ -16,14 +16,14 @@ _ACCOUNT_MODELS = record(models=array({"type": "object"}), nextPageToken=str, to
 @router.get("/models", openapi_extra=described(record(object=word("list"), data=array(ref("Model")))))
 async def list_models(exchange: ApiExchange) -> Response:
     """List the catalog and the aliases."""
-    names = exchange.services.catalog.names(exchange.caller.project)
+    names = exchange.services.upstream.catalog.names(exchange.caller.project)
     return JsonReply({"object": "list", "data": [_wire(name, model) for name, model in names.items()]})
 
 
 @router.get("/models/{model:path}", openapi_extra=described(ref("Model")))
 async def retrieve(model: str, exchange: ApiExchange) -> Response:
     """Describe a model, or its stand-in. Its name may hold slashes."""
-    catalog, project = exchange.services.catalog, exchange.caller.project
+    catalog, project = exchange.services.upstream.catalog, exchange.caller.project
     found = catalog.named(model, project)
     if found is None or found.withdrawn:
         found = next(iter(catalog.resolution(model, project, exchange.services.upstream.stand_ins).stand_ins), None)
@@ -35,7 +35,7 @@ async def retrieve(model: str, exchange: ApiExchange) -> Response:
 @router.get("/accounts/{account}/models", openapi_extra=described(_ACCOUNT_MODELS))
 async def list_for_account(account: str, exchange: ApiExchange) -> Response:
     """List the models whose ids begin `accounts/{account}/models/`, as Fireworks' account API does."""
-    names = exchange.services.catalog.names(exchange.caller.project)
+    names = exchange.services.upstream.catalog.names(exchange.caller.project)
     prefix = f"accounts/{account}/models/"
     models = [_account_wire(name, model) for name, model in names.items() if name.startswith(prefix)]
     return JsonReply({"models": models, "nextPageToken": "", "totalSize": len(models)})
