@@ -7,8 +7,10 @@ client.ai-sdk-openai := @ai-sdk/openai@4.0.145 ai@7.0.157 zod@4.6.7
 client.claude-code := @anthropic-ai/claude-code@2.1.358
 client.codex := @openai/codex@0.177.4
 client.fireworks-0.19 := fireworks-ai==0.19.20
+client.langchain-fireworks := langchain-fireworks==1.8.3
 client.langchain-openai := langchain-openai==1.8.11
 client.litellm := litellm==1.115.1
+client.llama-index := llama-index-llms-fireworks==0.6.0 llama-index-embeddings-fireworks==0.6.0
 client.openai-agents := openai-agents==0.30.0
 client.pydantic-ai := 'pydantic-ai-slim[openai]==2.85.0'
 
@@ -33,7 +35,7 @@ test-clients: .venv/.dev $(CLIENTS:%=.venv-clients/%/.ready)  ## Run more client
 	$(BIN)/pytest tests/clients/isolated.py tests/clients/codex.py tests/clients/claude_code.py $(ARGS)
 
 test-faults: .venv/.dev  ## Break things under load, and check that nothing is lost; see docs/development.md
-	$(BIN)/pytest --capture=no tests/faults/long.py $(ARGS)
+	$(BIN)/pytest --capture=no tests/faults/long.py tests/routing/real_time.py $(ARGS)
 
 test-packaging: .venv/.dev  ## Install it every way, on each interpreter in PYTHONS; needs uv
 	$(BIN)/pytest tests/packaging/installs.py tests/packaging/image.py $(ARGS)

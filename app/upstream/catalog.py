@@ -108,6 +108,8 @@ class Resolution(Struct, frozen=True):
     stand_ins: tuple[Model, ...]
     """For when there is no such model, or Sarvam refuses it."""
     reason: str
+    ignores_region: bool = False
+    """Whether the name asked for Fireworks' US-only tier, which Sarvam lacks."""
 
     @property
     def first(self) -> Model:
@@ -216,7 +218,7 @@ class Catalog:
         else:
             raise self.unavailable(name, f"Sarvam has no counterpart of the Fireworks model {name!r}.")
         own_models, others = (self._with_fallbacks(model, project) if model else () for model in (own, stand_in))
-        return Resolution(name, own_models, others, reason.strip())
+        return Resolution(name, own_models, others, reason.strip(), fireworks_ids.is_us_only(name))
 
     def _with_fallbacks(self, model: Model, project: str | None) -> tuple[Model, ...]:
         """A fallback thinks, or does not, like the model that it replaces."""

@@ -27,7 +27,8 @@ _STATUS_BY_WORD = {
 }
 # In the words of Sarvam, vLLM, SGLang and llama.cpp.
 _OVERFLOW = re.compile(
-    r"context[ _](window|length|size)|prompt is too long|maximum model length|exceeds the maximum allowed \w* ?length",
+    r"context[ _](window|length|size)|prompt is too long|maximum model length|exceeds the maximum allowed \w* ?length"
+    r"|too large to process",
     re.IGNORECASE,
 )
 _NOT_PROVISIONED = re.compile(r"provisioned throughput|provisioning", re.IGNORECASE)
@@ -50,7 +51,7 @@ class Unreachable(UpstreamError):
     code = "upstream_unreachable"
 
 
-def broke_off(provider: str = "Sarvam") -> UpstreamError:
+def broke_off(provider: str) -> UpstreamError:
     return UpstreamError(f"{provider} ended the connection before the answer.", code="upstream_disconnected")
 
 
@@ -89,7 +90,12 @@ class Fault(Exception):
 
     @property
     def is_transient(self) -> bool:
-        return self.status in _TRANSIENT_STATUSES and not self.out_of_funds
+        return self.status in _TRANSIENT_STATUSES and not (self.out_of_funds or self.is_overflow)
+
+    @property
+    def is_overflow(self) -> bool:
+        """Whatever its status: llama.cpp gives some as a 500."""
+        return self.status != 429 and _OVERFLOW.search(self.message) is not None
 
     def blames_model(self, model_id: str) -> bool:
         if self.status == 404:
@@ -118,7 +124,7 @@ class Fault(Exception):
                 code="upstream_not_found",
                 headers=NO_RETRY,
             )
-        if self.status != 429 and _OVERFLOW.search(self.message):
+        if self.is_overflow:
             return ContextOverflow(f"The prompt is too long for the model. {provider} said: {self.message}")
         if self.status == 413:
             return TooLarge(f"The request, with its history, is too large. {provider} said: {self.message}")

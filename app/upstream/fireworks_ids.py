@@ -21,6 +21,10 @@ def without_tiers(slug: str) -> str:
     return _SERVING_TIERS.sub("", slug)
 
 
+def is_us_only(name: str) -> bool:
+    return any("-us" in tiers[0] for tiers in _SERVING_TIERS.finditer(slug_of(name) or ""))
+
+
 def is_long_id(name: str) -> bool:
     """Whether the name is surely Fireworks'. A short one could also be a Sarvam id that is newer than the catalog."""
     return name.startswith(("accounts/", "fireworks/")) or "#accounts/" in name

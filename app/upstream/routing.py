@@ -44,6 +44,8 @@ class Routing[T]:
         self, resolution: Resolution, outages: Outages, adjustments: Adjustments, fit: Callable[[Model], T]
     ) -> None:
         self._resolution, self._outages, self._adjustments, self._fit = resolution, outages, adjustments, fit
+        if resolution.ignores_region:
+            adjustments.lenient().field("model.region", "ignored")
         self._unfitted_notes = adjustments.mark()
         self._outcome: Outcome | None = None
         self._given_up: set[str] = set()

@@ -227,6 +227,7 @@ def test_a_field_reaches_sarvam_or_is_named(build, wishes, data, model):
         ({"bad_words": ["x"]}, "bad_words"),
         ({"stop_token_ids": [2]}, "stop_token_ids"),
         ({"model": "gemma4", "chat_template_kwargs": {"enable_thinking": True}}, "chat_template_kwargs"),
+        ({"model": "accounts/fireworks/routers/glm-5p3-us"}, "model.region"),
         ({"tools": [WEATHER, WEATHER]}, "tools"),
         ({"tools": [WEATHER, {"type": "web_search"}]}, "tools.web_search"),
         ({"history": [HI[0] | {"name": "asha"}]}, ".name"),

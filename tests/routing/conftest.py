@@ -34,6 +34,12 @@ fallback = "accounts/acme/models/tuned"
 [models."deepseekv4.1-flash-1017-interactive"]
 fallback = "glm5.3"
 
+[projects.thrifty]
+budget_inr.day = 200
+
+[projects.recorded]
+record_chat = true
+
 [projects.exact]
 stand_ins = false
 aliases = {{ "accounts/acme/deployments/bot" = {{ model = "glm5.3", effort = "low" }} }}

@@ -1,5 +1,7 @@
 """Stand-ins and fallbacks, through the gateway."""
 
+import re
+
 import openai
 import pytest
 
@@ -46,6 +48,30 @@ def test_a_stand_in_shows_in_the_stored_response_and_in_the_record_of_the_call(g
 
     assert response.model == client.responses.retrieve(response.id).model == FLASH
     assert [*map(tuple, gateway.database.sql(query, id=response.id))] == [(FLASH, LLAMA, f"model={FLASH}")]
+
+
+@pytest.mark.parametrize(
+    ("route", "fields"),
+    [
+        ("/chat/completions", {"messages": HI}),
+        ("/responses", {"input": "hi"}),
+        ("/messages", {"messages": HI, "max_tokens": 100}),
+        ("/completions", {"prompt": "hi"}),
+    ],
+)
+@pytest.mark.parametrize("model", [LLAMA, "kimi-k3p1-pro"], ids=["lacked", "refused"])
+def test_a_stand_in_shows_in_the_reply_header_transcript_and_usage(gateway, route, fields, model, stream):
+    with gateway.http(gateway.new_key("recorded", "admin")) as http:
+        reply = http.post(route, json={"model": model, "stream": stream} | fields)
+        query = "SELECT reply_id FROM calls WHERE request_id = :id AND stand_in"
+        (call,) = eventually(lambda: gateway.database.sql(query, id=reply.headers["x-request-id"]))
+        turn = http.get(f"{gateway.origin}/audit/threads/{call.reply_id}").text
+        usage = http.get(f"{gateway.origin}/audit/usage", params={"project": "recorded"}).json()["data"]
+
+    assert set(re.findall(r'"model":"(.*?)"', reply.text)) == {FLASH}
+    assert f"model={FLASH}" in adjusted(reply)
+    assert f'"model":"{FLASH}"' in turn
+    assert any(row["model"] == FLASH and model in row["stood_in_for"] for row in usage)
 
 
 def test_a_withdrawn_model_is_asked_for_once_and_then_stood_in_for_on_both_routes(client, sarvam):
@@ -177,3 +203,13 @@ def test_a_model_that_lacks_the_developer_role_on_responses_gets_system(client, 
     say(client, "again", say(client, [{"role": "developer", "content": "Be brief."}, *HI]))
 
     assert heard(sarvam)[0] == "system: Be brief."
+
+
+def test_a_response_names_its_session_as_chat_does(http, sarvam):
+    body = {"model": "glm5.3", "input": "hi"}
+    for session in ("a", "b"):
+        http.post("/responses", json=body, headers={"x-session-affinity": session})
+        http.post("/responses", json=body | {"prompt_cache_key": session})
+    first, same, second, _ = (call.headers["x-session-affinity"] for call in sarvam.calls)
+
+    assert first == same != second

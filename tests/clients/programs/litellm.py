@@ -1,9 +1,12 @@
 """LiteLLM's `fireworks_ai/` provider, on chat and on its native Responses route."""
 
 import json
+import os
+import re
 from contextlib import suppress
 from functools import partial
 
+import httpx
 import litellm
 
 MODEL = "fireworks_ai/glm-5p3"
@@ -54,5 +57,17 @@ def chained_responses():
     assert third.output_text == "[simulated] Your name is Asha.", third
 
 
+def every_listed_chat_model_resolves_or_is_refused_with_a_reason():
+    listed = [name for name, entry in litellm.model_cost.items() if entry.get("mode") == "chat"]
+    names = [name.removeprefix("fireworks_ai/") for name in listed if name.startswith("fireworks_ai/")]
+    headers = {"authorization": f"Bearer {os.environ['FIREWORKS_API_KEY']}"}
+    with httpx.Client(base_url=os.environ["FIREWORKS_API_BASE"], headers=headers) as http:
+        refusals = {name: reply.text for name in names if (reply := http.get(f"/models/{name}")).is_error}
+    assert len(refusals) < len(names) / 4, refusals
+    assert [name for name, text in refusals.items() if "get no stand-in" not in text] == []
+    assert [name for name in names if re.search("guard|embed|-base", name) and name not in refusals] == []
+
+
+every_listed_chat_model_resolves_or_is_refused_with_a_reason()
 for check in (plain, streamed, tool_round_trip, broken_stream, chained_responses):
     check()
