@@ -1,5 +1,6 @@
 """Which model a name means, and the operator's changes to that."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from app.upstream.catalog import Catalog, Model
 from app.upstream.routing import Outages
 
 CATALOG = Catalog(Config())
+MANUAL = Path(__file__).parents[1] / "docs/models.md"
 PUBLIC = "accounts/fireworks/models/"
 FLASH = "deepseekv4.1-flash-1017"
 
@@ -108,7 +110,15 @@ def test_the_manual_has_the_catalogs_table_of_stand_ins():
         rows.append(f"| {family.name} | {cells} | {family.reason} |")
     table = "\n".join(rows)
 
-    assert f"\n\n{table}\n\n" in (Path(__file__).parents[1] / "docs/models.md").read_text(), f"Paste:\n{table}"
+    assert f"\n\n{table}\n\n" in MANUAL.read_text(), f"Paste:\n{table}"
+
+
+def test_the_manuals_examples_load(configured, monkeypatch):
+    monkeypatch.setenv("OWN_KEY", "key")
+    routes, embedder = map(configured, re.findall(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL))
+
+    assert (routes.resolve("accounts/acme/models/tuned").id, routes.warnings) == ("own/tuned", [])
+    assert embedder.named("nomic-ai/nomic-embed-text-v1.5").id == "embedder/nomic"
 
 
 def test_a_project_wins_then_an_exact_name_then_the_longest_pattern(configured):

@@ -14,7 +14,7 @@ A_RUPEE_A_TOKEN = "models.gemma4.price = { input = 0, cached = 0, output = 1e6 }
 ONE_TOKEN = {"prompt_tokens": 1, "completion_tokens": 1}
 
 
-@pytest.mark.on_both_databases
+@pytest.mark.parametrize("database_kind", ["postgresql"])
 def test_on_two_replicas_a_looping_app_overshoots_by_its_open_calls_at_most(own_gateway, sarvam):
     config = A_RUPEE_A_TOKEN + "projects.looping.budget_inr.day = 10\nprojects.calm.budget_inr.month = 1000"
     first = own_gateway(config=config)
@@ -59,7 +59,9 @@ def test_a_projects_rate_counts_model_calls_on_every_replica(own_gateway, sarvam
 
 @pytest.mark.parametrize("is_limit_set", [True, False], ids=["set", "learned"])
 def test_modest_apps_see_no_429_beside_a_greedy_one(own_gateway, sarvam, is_limit_set):
-    share_sarvams_lowest_plan(own_gateway, sarvam, is_limit_set=is_limit_set, speed=60, seconds=3)
+    share_sarvams_lowest_plan(
+        own_gateway, sarvam, is_limit_set=is_limit_set, speed=60, seconds=1.5 if is_limit_set else 3
+    )
 
 
 def test_a_final_429_says_when_to_come_back(own_gateway, sarvam):

@@ -189,6 +189,13 @@ def test_a_fallback_may_be_on_another_upstream(gateway, client, sarvam, own):
     ]
 
 
+def test_no_fallback_once_the_answer_has_begun(client, sarvam):
+    sarvam.script(Reply("one two three", fail_after=2))
+    response = say(client, "hi", model="deepseekv4.1-flash-1017-interactive", stream=True)
+
+    assert (response.status, len(sarvam.calls)) == ("failed", 1)
+
+
 def test_no_fallback_for_a_bad_request_an_empty_account_or_an_image_that_it_cannot_read(http, sarvam):
     picture = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": IMAGE}}]}]
     model = "deepseekv4.1-flash-1017-interactive"

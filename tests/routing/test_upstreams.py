@@ -1,8 +1,17 @@
 """Chat and Responses on an OpenAI-compatible server that the operator names."""
 
+from contextlib import aclosing
+
 import pytest
 
+from app.config import AliasConfig, Config, UpstreamConfig
+from app.errors import UpstreamError
+from app.settings import Settings
 from app.simulator import Fault, Reply, ToolCall
+from app.upstream.call import Call
+from app.upstream.catalog import Catalog
+from app.upstream.client import Upstream
+from app.upstream.replies import CHAT_REPLY
 from tests.routing.conftest import OWN_KEY
 from tests.support.gateway import SARVAM_KEY
 from tests.support.talk import HI, WEATHER, heard, output_for, say
@@ -105,3 +114,23 @@ def test_its_errors_neither_blame_sarvam_nor_show_its_key(http, own, status):
 def test_a_client_reaches_an_upstream_only_through_an_alias(http, own):
     assert http.post("/chat/completions", json={"model": "own/glm5.3-flash", "messages": HI}).status_code == 404
     assert own.calls == []
+
+
+async def test_a_new_catalog_rotates_an_upstreams_key_or_takes_the_upstream_away(plain, sarvam, monkeypatch):
+    async def send():
+        await upstream.send(Call("chat", model, "tuned", {}), lambda answer: answer.whole(CHAT_REPLY))
+
+    plain.reply({"choices": []})
+    config = Config({"tuned": AliasConfig("m", upstream="own")}, {"own": UpstreamConfig(plain.url, "OWN_KEY")})
+    settings = Settings(SARVAM_API_KEY=SARVAM_KEY, SARVAM_BASE_URL=sarvam.base_url, _env_file=None)
+    model = Catalog(config).resolve("tuned")
+    async with aclosing(Upstream(settings, Catalog(config))) as upstream:
+        for key in ("old", "new"):
+            monkeypatch.setenv("OWN_KEY", key)
+            upstream.catalog = Catalog(config)
+            await send()
+        upstream.catalog = Catalog(Config())
+        with pytest.raises(UpstreamError, match="taken out"):
+            await send()
+
+    assert [request.headers["authorization"] for request in plain.requests] == ["Bearer old", "Bearer new"]
