@@ -316,7 +316,7 @@ class Compaction(_Item, tag="compaction"):
     drafts: dict[int, str] = {}
     """If it was written in parts: the summary so far, by the place at which each later part began."""
     # What a chain would otherwise learn from the turns before it.
-    users: tuple[str, ...] = ()
+    users: list[str] = []
     turns_before: int = 0
 
     def wire(self) -> Json:

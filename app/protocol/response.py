@@ -28,6 +28,11 @@ class Failure(Struct):
         )
 
 
+class PromptSize(Struct, frozen=True):
+    items: int
+    tokens: int
+
+
 class Outcome(Struct, omit_defaults=True):
     usage: Usage | None = None
     completed_at: int | None = None
@@ -39,8 +44,8 @@ class Outcome(Struct, omit_defaults=True):
     """How much of the window the last call filled."""
     stand_in: str | None = None
     """The model that answered, if it is a stand-in or a fallback for the one that was asked for."""
-    prompt_size: tuple[int, int] | None = None
-    """Where compaction is on: the items of history behind the last call, and the tokens that it came to."""
+    prompt_size: PromptSize | None = None
+    """Of the last call, where compaction is on."""
 
 
 class Response(Struct):

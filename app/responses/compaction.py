@@ -97,7 +97,7 @@ class Compactor:
         layout.add_turns([*chain.turns, Turn("", None, "in_progress", rounds.prompt.new_input, rounds.response.output)])
         summary.kept = [*summarizer.split.kept, *layout.open_approval_requests]
         summary.drafts, summary.covers = summarizer.drafts, self._covered_turns()
-        summary.users, summary.turns_before = chain.users, chain.length
+        summary.users, summary.turns_before = list(chain.users), chain.length
         if seal := self._policy.seal:
             summary.sealed = seal_summary(summary, seal, replaces=not options.compact_only)
         rounds.journal.note_summary(summary, chain)
@@ -116,8 +116,8 @@ class Compactor:
         prompt = self._rounds.prompt
         is_first_round = not self._rounds.meter.has_answer
         size = (prompt.chain.last_outcome if is_first_round else self._rounds.response.outcome).prompt_size
-        if size and size[0] <= len(prompt.items) and not summaries_in(prompt.new_input):
-            return size[1] + sum(map(estimate_item, prompt.items[size[0] :]))
+        if size and size.items <= len(prompt.items) and not summaries_in(prompt.new_input):
+            return size.tokens + sum(map(estimate_item, prompt.items[size.items :]))
         return prompt.estimate_tokens()
 
     def _may_fit(self) -> bool:

@@ -67,7 +67,7 @@ class _Entry(NamedTuple):
         summary = (turn := _turn(rows)).summary
         payload_bytes = sum([len(row.input) + len(row.output) for row in rows])
         size = _TURN_OVERHEAD_BYTES + 2 * payload_bytes  # twice, since the memo holds the payloads too
-        return cls(turn, users_of(rows) or (summary.users if summary else ()), summary is not None, size)
+        return cls(turn, users_of(rows) or tuple(summary.users if summary else ()), summary is not None, size)
 
 
 class _Path(NamedTuple):
