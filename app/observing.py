@@ -1,7 +1,8 @@
 """What is told of each request: a log line and a metric."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from app import logs, metrics
 from app.errors import Overloaded
@@ -25,8 +26,12 @@ def note_caller(project: str, key_id: str) -> None:
         facts.project, facts.key_id = project, key_id
 
 
+def route_of(scope: Mapping[str, Any]) -> str:
+    """The route's pattern, never the path: that is the client's text."""
+    return str(scope["route"].path).removeprefix("/v1") if "route" in scope else "unknown"
+
+
 def record_request(method: str, route: str, status: int, code: str | None, seconds: float) -> None:
-    """By the route's pattern, never the path: that is the client's text."""
     method = method if method in _METHODS else "other"
     metrics.requests(method, route, status).observe(seconds)
     if code and (status < 500 or code == Overloaded.code):

@@ -11,7 +11,7 @@ from app.api.bodies import BodyShare, parse_json, read_body
 from app.api.replies import while_connected
 from app.auth import Permission
 from app.errors import ApiError
-from app.observing import note_caller
+from app.observing import note_caller, route_of
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert
 from app.protocol.usage import Caller
@@ -39,7 +39,7 @@ class Exchange[Connection: HTTPConnection = Request]:
     def __exit__(self, error_type: object, error: BaseException | None, traceback: object) -> None:
         self._share.release()
         if self._permission == "call":
-            route, activity = self.request.scope["route"].path, self.services.store.keys.activity
+            route, activity = route_of(self.request.scope), self.services.store.keys.activity
             refusal = error if isinstance(error, ApiError) else None
             note_request(activity, self.caller, route, self._model, self.adjustments, refusal)
 

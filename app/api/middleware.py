@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app import logs
 from app.api.replies import error_reply
 from app.errors import ApiError, InvalidRequest, NotFound, as_api_error
-from app.observing import record_request, start_request
+from app.observing import record_request, route_of, start_request
 from app.protocol import adjustments
 from app.protocol.arrival import note_arrival
 from app.protocol.codec import invalid
@@ -75,8 +75,7 @@ class RequestMiddleware:
             else:
                 status = error.status
             code = error.code
-        route = scope["route"].path if "route" in scope else "unknown"
-        record_request(scope["method"], route, status, code, time.perf_counter() - started)
+        record_request(scope["method"], route_of(scope), status, code, time.perf_counter() - started)
 
     def _reply_to(self, request: Request, error: ApiError) -> Awaitable[Response]:
         own = (reply for prefix, reply in self._error_replies.items() if request.scope["path"].startswith(prefix))
@@ -110,7 +109,7 @@ async def raise_as_api_error(request: Request, error: Exception) -> Response:
 async def _report_unknown_route(request: Request, refusal: NotFound) -> None:
     """By the first part of its path alone, since the rest may hold a client's ids."""
     services: Services = request.app.state.services
-    if route := re.match(r"/v1/[^/]*", request.scope["path"]):
+    if route := re.match(r"/v1(/[^/]*)", request.scope["path"]):
         with contextlib.suppress(ApiError):
             caller = await services.authenticator.by_headers(request.headers, "call")
-            note_request(services.store.keys.activity, caller, route[0], None, adjustments.Adjustments(), refusal)
+            note_request(services.store.keys.activity, caller, route[1], None, adjustments.Adjustments(), refusal)

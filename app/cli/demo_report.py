@@ -43,4 +43,4 @@ async def _chat(services: Services, caller: Caller, fields: Json) -> None:
         await (await services.chat.prepare(caller, body, None, adjustments)).run(None)
     except ApiError as error:
         refusal = error
-    note_request(services.store.keys.activity, caller, "/v1/chat/completions", body["model"], adjustments, refusal)
+    note_request(services.store.keys.activity, caller, "/chat/completions", body["model"], adjustments, refusal)

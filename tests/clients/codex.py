@@ -1,6 +1,7 @@
 """The real Codex CLI, set up by the manual's recipe. Part of `make test-clients`."""
 
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -57,17 +58,26 @@ def test_codex_applies_a_patch_and_resumes(codex, gateway, sarvam, tmp_path):
 def test_codex_outlasts_a_silence_only_with_keep_alive_events(codex, own_gateway, sarvam, keep_alive, survives):
     delta = {"type": "response.output_text.delta", "delta": "OK"}
     sarvam.script(Raw([delta, {"type": "response.completed", "response": {"output": [{"content": "OK"}]}}], pace=3))
-    process = codex(own_gateway(SMRITI_KEEP_ALIVE_SECONDS=keep_alive), "Say OK", stream_idle_timeout_ms=1500)
+    gateway = own_gateway(SMRITI_KEEP_ALIVE_SECONDS=keep_alive)
+    process = codex(gateway, "Say OK", stream_idle_timeout_ms=1500, supports_websockets=survives)
 
     assert (process.returncode == 0, "idle timeout" not in process.stderr) == (survives, survives), process.stderr
     assert len(sarvam.calls) == 1
 
 
-def test_codex_falls_back_from_websocket_to_http(codex, gateway, sarvam):
-    sarvam.script(Reply("OK"))
+@pytest.mark.parametrize("websocket", [True, False], ids=["websocket", "http"])
+def test_codex_has_the_gateway_compact_and_goes_on_from_the_summary(codex, own_gateway, sarvam, websocket):
+    gateway = own_gateway(SMRITI_LOG_LEVEL="info")
+    long = Reply(calls=[ToolCall("goals__get_goal")], usage={"input_tokens": 50_000})
+    sarvam.script(long, Reply("The story so far."), Reply("Done."))
+    process = codex(gateway, "--config=model_auto_compact_token_limit=20000", "Work", supports_websockets=websocket)
 
-    assert succeeded(codex(gateway, "Say OK", supports_websockets=True)) == "OK"
-    assert len(sarvam.calls) == 1
+    assert succeeded(process) == "Done."
+    _, _, last = sarvam.calls
+    assert "The story so far." in last.prompt.turns[-1].text
+    assert "goals__get_goal" not in str(said(last))
+    requests = re.findall(r'"method": "(\w+)", "route": "/responses", "status": (\d+)', gateway.log())
+    assert set(requests) == {("WEBSOCKET" if websocket else "POST", "200")}
 
 
 def test_codex_runs_a_tool_from_a_namespace(codex, gateway, sarvam):
@@ -76,11 +86,3 @@ def test_codex_runs_a_tool_from_a_namespace(codex, gateway, sarvam):
     assert succeeded(codex(gateway, "What is the goal?")) == "None."
     asked, (_, result) = said(sarvam.calls[1])[-2:]
     assert (asked, json.loads(result)["goal"]) == (("assistant", "goals__get_goal"), None)
-
-
-def test_codex_compacts_with_an_ordinary_call(codex, gateway, sarvam):
-    long = Reply(calls=[ToolCall("goals__get_goal")], usage={"input_tokens": 50_000})
-    sarvam.script(long, Reply("The story so far."), Reply("Done."))
-
-    assert succeeded(codex(gateway, "--config=model_auto_compact_token_limit=20000", "Work")) == "Done."
-    assert sarvam.calls[2].prompt.turns[-1].text.endswith("The story so far.")

@@ -46,7 +46,7 @@ def test_each_key_gets_a_verdict_with_counts_and_the_change_that_would_end_it(ga
 
     assert [(key["verdict"], key["calls"]) for key in keys] == [("refused", 3), ("changed", 2), ("unchanged", 1)]
     assert sorted(findings(keys[0])) == [
-        ("refused", "/v1/batches", "unknown_route", 1),
+        ("refused", "/batches", "unknown_route", 1),
         ("refused", GUARD, "model_not_found", 1),
         ("refused", "temperature", "invalid_request_error", 1),
     ]

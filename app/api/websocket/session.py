@@ -12,7 +12,7 @@ from app.api.websocket.lanes import Lanes
 from app.api.websocket.turn import TURNS_AT_ONCE, Shared, Turn, connection_limit_reached
 from app.encoders.websocket import error_message
 from app.errors import HUNG_UP, ApiError
-from app.observing import record_request
+from app.observing import record_request, route_of
 from app.protocol.usage import Caller
 
 LIFETIME_SECONDS = 3600
@@ -25,7 +25,7 @@ async def serve_socket(socket: WebSocket) -> None:
     try:
         caller = await socket.app.state.services.authenticator.by_headers(socket.headers, "call")
     except ApiError as error:
-        record_request("WEBSOCKET", socket.scope["route"].path, error.status, error.code, 0)
+        record_request("WEBSOCKET", route_of(socket.scope), error.status, error.code, 0)
         await socket.send_denial_response(JsonReply(error_body(error), error.status, error.headers))
         return
     await socket.accept(headers=[(b"x-request-id", request_id.encode())])
