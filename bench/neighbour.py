@@ -13,18 +13,19 @@ from msgspec import structs
 
 from app.api.bodies import MAX_BODY_BYTES
 from app.protocol.codec import MAX_VALUES
-from app.protocol.limits import MAX_INPUT_ITEMS, MAX_TEXT_CHARACTERS, MAX_TOOLS_BYTES
+from app.protocol.limits import MAX_INPUT_ITEMS, MAX_TEXT_CHARACTERS
 from app.protocol.tools import MAX_TOOLS
 from app.tools.files.pdf import MAX_PAGES
 from bench import launch, report
-from bench.cases import IMAGE_MODEL, PDF_PAGE_BYTES
-from bench.client import CHAT, MESSAGES, RESPONSES, Api, Client, Reply, connected, messages, require
+from bench.cases import PDF_PAGE_BYTES
+from bench.client import CHAT, MESSAGES, RESPONSES, Api, Client, Reply, WrongReply, connected, messages, require
 from bench.dialogue import call_prompt, new_prompt, pdf_part, prose
 from bench.gateway import Gateway
 
 COLUMNS = ["The heavy project sends", "It takes", "Worst small call", "Peak memory"]
 STEP_TIMEOUT_SECONDS = 180
 PAUSE_SECONDS = 0.005
+ROOMY_MODEL, ROOMY_MODEL_BYTES = "deepseekv4.1-flash-1017", 32 * 2**20  # Sarvam takes the largest bodies for this one
 HINDI = "भारत की नदियाँ खेतों और शहरों को पानी देती हैं। "
 AMBIGUOUS_GRAMMAR = 'root ::= "#" [^.]+ "." piece+\npiece ::= [a-z0-9 ,.]+ | piece piece'
 
@@ -54,13 +55,13 @@ def _post(client: Client, api: Api, items: list[Any], **options: Any) -> Send:
 
 
 async def hindi(api: Api, client: Client, size: int, **options: Any) -> Send:
-    return _post(client, api, messages([HINDI * (size // len(HINDI))]), **options)
+    return _post(client, api, messages([HINDI * (size // len(HINDI))]), model=ROOMY_MODEL, **options)
 
 
 async def image(client: Client, size: int) -> Send:
     pixels = base64.b64encode(b"\x89PNG\r\n\x1a\n" + random.randbytes(size * 3 // 4)).decode()
     part = {"type": "input_image", "image_url": f"data:image/png;base64,{pixels}"}
-    return _post(client, RESPONSES, [{"role": "user", "content": [part]}], model=IMAGE_MODEL)
+    return _post(client, RESPONSES, [{"role": "user", "content": [part]}], model=ROOMY_MODEL)
 
 
 async def pdf(client: Client, pages: int) -> Send:
@@ -77,7 +78,7 @@ async def items(client: Client, count: int) -> Send:
 
 
 async def tools(client: Client, count: int) -> Send:
-    fields = range(MAX_TOOLS_BYTES // MAX_TOOLS // 32)  # each takes just under 32 bytes
+    fields = range(MAX_VALUES // MAX_TOOLS // 2 - 4)  # each counts as two values, and the tool itself as a few
     schema = {"type": "object", "properties": {f"field_{number}": {"type": "string"} for number in fields}}
     declared = [{"type": "function", "name": f"tool_{number}", "parameters": schema} for number in range(count)]
     return _post(client, RESPONSES, messages(["Hello"]), tools=declared)
@@ -130,6 +131,8 @@ class Kind:
     prepare: Callable[[Client, int], Awaitable[Send]]
     size: int
     small_call: Callable[[Client], Awaitable[Reply]] = _create
+    refusal: str | None = None
+    """The words of an error that is a right answer too."""
 
 
 KINDS = [
@@ -137,12 +140,13 @@ KINDS = [
     Kind("{:,} characters of Hindi, as chat", partial(hindi, CHAT), MAX_TEXT_CHARACTERS),
     Kind("{:,} characters of Hindi, as Messages", partial(hindi, MESSAGES, max_tokens=1024), MAX_TEXT_CHARACTERS),
     Kind("A PDF of {:,} pages", pdf, MAX_PAGES),
-    Kind("An image of {:,} bytes", image, MAX_BODY_BYTES - 2**20),
+    Kind("An image of {:,} bytes", image, ROOMY_MODEL_BYTES - 2**20),
+    Kind("An image of {:,} bytes, too large to send on", image, MAX_BODY_BYTES - 2**20, refusal="Sarvam takes at most"),
     Kind("{:,} unknown fields", unknown_fields, MAX_VALUES - 100),
     Kind("{:,} input items", items, MAX_INPUT_ITEMS),
     Kind("{:,} tools", tools, MAX_TOOLS),
-    Kind("An ambiguous grammar, for 8 choices of {:,} words", grammar, 1000),
-    Kind("8 Python calls of {:,} steps, beside small Python calls", busy_python, 5_000_000, _python),
+    Kind("An ambiguous grammar, for 8 choices of {:,} words", grammar, 1000, refusal="could not be checked"),
+    Kind("8 Python calls of {:,} steps, beside small Python calls", busy_python, 2_000_000, _python),
     Kind("A call for an MCP answer of {:,} bytes", mcp_answer, 31 * 2**20),
     Kind("The erasure of a thread of {:,} turns", erasure, 20_000),
 ]
@@ -159,10 +163,25 @@ async def measure(only: str, plan: Plan, direct: Gateway, smriti: Gateway, datab
         try:
             async with connected(smriti, direct, STEP_TIMEOUT_SECONDS) as client:
                 send = await kind.prepare(replace(client, gateway=structs.replace(smriti, key=key)), size)
-                rows.append([title, *await _beside(send, partial(kind.small_call, client), smriti, plan)])
+                rows.append(
+                    [
+                        title,
+                        *await _beside(
+                            partial(_send, send, kind.refusal), partial(kind.small_call, client), smriti, plan
+                        ),
+                    ]
+                )
         except Exception as error:  # the other kinds are still measured
             rows.append([title, report.failed(error)])
     return rows
+
+
+async def _send(send: Send, refusal: str | None) -> None:
+    try:
+        await send()
+    except WrongReply as error:
+        if refusal is None or refusal not in str(error):
+            raise
 
 
 async def _beside(send: Send, small_call: Callable[[], Awaitable[Reply]], smriti: Gateway, plan: Plan) -> list[str]:

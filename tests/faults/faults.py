@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
+from app.cli.serve import HUNG_WORKER_SECONDS
 from tests.faults.cluster import DRAIN_SECONDS, UPSTREAM_TIMEOUT
 from tests.faults.races import Races
 
@@ -46,7 +47,7 @@ def kill_a_worker(load, cluster):
         replica.start()
     else:
         worker.kill()
-        worker.wait(10)  # uvicorn starts another
+        worker.wait(HUNG_WORKER_SECONDS + 10)  # uvicorn starts another, but first waits out a ping that is under way
 
 
 @may_cause("no reply", "503 shutting_down", "failed")
