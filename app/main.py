@@ -18,6 +18,7 @@ from starlette.exceptions import HTTPException
 
 from app.api.admission import Admission
 from app.api.bodies import BodyBudget
+from app.api.direct import DirectRoutes
 from app.api.middleware import InferenceCors, RequestMiddleware, raise_as_api_error
 from app.api.reference.document import ERRORS, operation_id
 from app.api.replies import FAREWELL_SECONDS
@@ -62,17 +63,20 @@ def create_app(settings: Settings | None = None, transport: httpx.AsyncBaseTrans
         openapi_url=None,  # FastAPI's own page loads its scripts from another host
         responses=ERRORS,
         generate_unique_id_function=operation_id,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # it would export URLs and errors' text
     )
     app.state.admission = Admission(settings.max_calls, settings.requests_per_minute)
     app.state.body_budget = BodyBudget()
     error_replies = {console.ROOT: console.error_page, "/v1/messages": messages.error_reply}
+    inference = [part.router for part in (responses, chat, conversations, messages, retrieval, models, unsupported)]
+    app.add_middleware(DirectRoutes, prefix="/v1", routers=inference)
     app.add_middleware(RequestMiddleware, error_replies=error_replies)
     if origins := [origin.strip().rstrip("/") for origin in settings.cors_origins.split(",") if origin.strip()]:
         app.add_middleware(InferenceCors, origins=origins)
     for refusal in (HTTPException, RequestValidationError):
         app.add_exception_handler(refusal, raise_as_api_error)
-    for resource in (responses, chat, conversations, messages, retrieval, models, unsupported):
-        app.include_router(resource.router, prefix="/v1")
+    for router in inference:
+        app.include_router(router, prefix="/v1")
     for part in (audit, report, operations, console):
         app.include_router(part.router)
     return app

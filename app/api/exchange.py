@@ -70,12 +70,17 @@ class Exchange[Connection: HTTPConnection = Request]:
         return next(filter(None, map(self.request.headers.get, _SESSION_HEADERS)), None)
 
 
+async def open_exchange(request: Request, permission: Permission) -> Exchange:
+    caller = await request.app.state.services.authenticator.by_headers(request.headers, permission)
+    exchange = Exchange(request, caller, permission)
+    request.scope["adjustments"] = exchange.adjustments
+    return exchange
+
+
 def _admitted(permission: Permission) -> Callable[[Request], AsyncIterator[Exchange]]:
     async def admit(request: Request) -> AsyncIterator[Exchange]:
         """Runs before any of the body is read, and ends once the reply has been sent."""
-        caller = await request.app.state.services.authenticator.by_headers(request.headers, permission)
-        with Exchange(request, caller, permission) as exchange, exchange.admitted():
-            request.scope["adjustments"] = exchange.adjustments
+        with await open_exchange(request, permission) as exchange, exchange.admitted():
             yield exchange
 
     return admit

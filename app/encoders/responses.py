@@ -1,6 +1,6 @@
 """The Responses API's stream. Nothing else knows the names or shapes of its events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from app.protocol import events
 from app.protocol.codec import Json, encode
@@ -54,16 +54,17 @@ class ResponsesEncoder:
         self.next_number += 1
         return b"event: response.%b\ndata: %b\n\n" % (name.encode(), encode(event))
 
-    def _expand(self, event: events.ResponseEvent) -> Iterator[Named]:
+    def _expand(self, event: events.ResponseEvent) -> Iterable[Named]:
+        if type(event) is events.ItemGrew:
+            return _grew(event)
         if isinstance(event, events.ItemEvent):
-            at: Json = {"item_id": event.item.id, "output_index": event.index}
-            yield from _grew(event, at) if type(event) is events.ItemGrew else _STEPS[type(event)](event.item, at)
-        elif isinstance(event, events.Started):
-            self._first_snapshot = {"response": event.response.wire()}
-            yield from (("created", self._first_snapshot), ("in_progress", self._first_snapshot))
-        else:  # no event is defined for a cancelled response, and clients wait for one of the three that are
-            status = event.response.status
-            yield "incomplete" if status == "cancelled" else status, {"response": event.response.wire()}
+            return _STEPS[type(event)](event.item, {"item_id": event.item.id, "output_index": event.index})
+        snapshot = {"response": event.response.wire()}
+        if isinstance(event, events.Started):
+            self._first_snapshot = snapshot
+            return ("created", snapshot), ("in_progress", snapshot)
+        # No event is defined for a cancelled response, and clients wait for one of the three that are.
+        return [("incomplete" if event.response.status == "cancelled" else event.response.status, snapshot)]
 
 
 def _opened(item: Item, at: Json) -> Iterator[Named]:
@@ -81,13 +82,15 @@ def _opened(item: Item, at: Json) -> Iterator[Named]:
         yield "compaction.compacting", at
 
 
-def _grew(event: events.ItemGrew, at: Json) -> Sequence[Named]:
-    at["delta"] = event.delta
+def _grew(event: events.ItemGrew) -> Sequence[Named]:
+    members: Json = {"item_id": event.item.id, "output_index": event.index, "delta": event.delta}
     if type(event.item) is Message:
-        return [("output_text.delta", at | {"content_index": 0, "logprobs": event.logprobs})]
+        members["content_index"], members["logprobs"] = 0, event.logprobs
+        return [("output_text.delta", members)]
     if type(event.item) is Reasoning:
-        return [("reasoning_summary_text.delta", at | {"summary_index": 0})]
-    return [(f"{channel}.delta", at)] if (channel := _arguments_channel(event.item)) else []
+        members["summary_index"] = 0
+        return [("reasoning_summary_text.delta", members)]
+    return [(f"{channel}.delta", members)] if (channel := _arguments_channel(event.item)) else []
 
 
 def _written(item: Item, at: Json) -> Iterator[Named]:

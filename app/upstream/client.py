@@ -121,9 +121,11 @@ class Upstream:
             content=data,
             extensions={"timeout": {"connect": CONNECT_SECONDS, "read": self._timeout}},
         )
+        request.headers.encoding = "ascii"  # or httpx works that out from every header
         # The read timeout starts only when the upload ends, and a large upload can block.
         async with asyncio.timeout(self._timeout) if len(data) > _NEVER_BLOCKING_BYTES else nullcontext():
             response = await server.transport.handle_async_request(request)
+        response.headers.encoding = "latin-1"
         request_id = response.headers.get("x-request-id", "")
         call.http_status, call.request_id = response.status_code, request_id if request_id.isascii() else None
         return response
