@@ -32,7 +32,7 @@ test: lint  ## Lint, check types and run the tests
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-clients: .venv/.dev $(CLIENTS:%=.venv-clients/%/.ready)  ## Run more clients, each in its own environment
-	$(BIN)/pytest tests/clients/isolated.py tests/clients/codex.py tests/clients/claude_code.py $(ARGS)
+	$(BIN)/pytest tests/clients/isolated.py tests/clients/codex.py tests/clients/claude_code.py tests/clients/prefixes.py $(ARGS)
 
 test-faults: .venv/.dev  ## Break things under load, and check that nothing is lost; see docs/development.md
 	$(BIN)/pytest --capture=no tests/faults/long.py tests/routing/real_time.py $(ARGS)

@@ -13,6 +13,7 @@ from msgspec import structs
 from bench import compare, launch, report, scale, upstream, wide, workloads
 from bench.gateway import DIRECT, SMRITI, Gateway
 from bench.workloads import USUAL, WORKLOADS
+lazy from bench import billing, chains  # they import the app, which the mock's process can do without
 
 UPSTREAM_PORT = 8900
 BUDGET_CONFIG = "[projects.default]\nbudget_inr = { day = 1_000_000, month = 1_000_000 }"
@@ -143,6 +144,20 @@ def measure_audit(
 
     with _mock_and_database(database_url) as (direct, database):
         _print(audit.measure(2000 if quick else responses, direct, database))
+
+
+@cli.command("chains")
+def measure_chains(only: Matching = "", quick: Quick = False, database_url: DatabaseUrl = None) -> None:
+    """Time one more turn on very long chains, with references, among 1,000 live chains, and on two replicas."""
+    port = launch.free_port()
+    with launch.mock_upstream(port):
+        _print(uvloop.run(chains.measure(only, quick, launch.direct(port), database_url)))
+
+
+@cli.command("billing")
+def measure_billing(quick: Quick = False) -> None:
+    """Count the tokens of a 2,000-turn chain that is sent whole, truncated or compacted, and those that are cached."""
+    _print(uvloop.run(billing.measure(billing.QUICK if quick else billing.FULL)))
 
 
 @contextmanager

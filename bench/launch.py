@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -57,6 +57,12 @@ def smriti(upstream: Gateway, database_url: str | None, config: str = "") -> Ite
         with _server(["app", "serve"], port, ready_path="/readyz", cwd=Path(folder), settings=settings) as pid:
             data = None if database_url else folder
             yield replace(upstream, name=SMRITI, url=f"http://127.0.0.1:{port}/v1", pid=pid, data=data)
+
+
+@contextmanager
+def replicas(count: int, upstream: Gateway, database_url: str, config: str) -> Iterator[list[Gateway]]:
+    with ExitStack() as servers:
+        yield [servers.enter_context(smriti(upstream, database_url, config)) for _ in range(count)]
 
 
 def command(*arguments: str, **settings: str) -> str:

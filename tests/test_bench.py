@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from bench import audit, compare, launch, neighbour, report, scale, wide, workloads
+from bench import audit, billing, chains, compare, launch, neighbour, report, scale, wide, workloads
 from bench.__main__ import BUDGET_CONFIG, cli
 from bench.cases import CASES
 from bench.dialogue import answer, look_up, lookups, new_tool_prompt, with_lookups
@@ -82,6 +82,20 @@ def test_audit_measures_pages_and_whole_exports(servers):
 
     assert rows["Transcript: 1,000 turns"].endswith(" ms")
     assert [rows[name].split()[-1] for name in ("smriti export", "GET /audit/export")] == ["2,000", "2,000"]
+
+
+async def test_chains_checks_the_history_that_it_imported(servers, monkeypatch):
+    monkeypatch.setattr(chains, "CASES", [chains.Case("All at once", 500, 2, is_truncated=True, references="each")])
+    [row] = figures(await chains.measure("", True, servers.direct, servers.database))
+
+    assert [cell.split()[1] for cell in row[-2:]] == ["ms", "MB"]
+
+
+def test_the_prefix_share_counts_the_bytes_that_a_call_repeats():
+    share = billing.PrefixShare()
+    shares = [share.add({"input": items}) for items in (["a"], ["a", "b"], ["c", "b"])]
+
+    assert (shares, share.of_bytes, share.of_calls) == ([0, 14 / 18, 11 / 18], 25 / 50, 1 / 3)
 
 
 def test_a_lost_tool_result_or_image_changes_the_answer() -> None:

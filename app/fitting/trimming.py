@@ -1,5 +1,6 @@
 """Where a repaired history may be cut. A cut never parts a question from its documents, or a call from its output."""
 
+from bisect import bisect_right
 from collections.abc import Container, Iterator
 from itertools import pairwise
 
@@ -41,6 +42,17 @@ def kept_before(history: list[Item], start: int) -> list[Item]:
             end += 1
         question = range(first, end)
     return [item for index, item in enumerate(history[:start]) if always_stays(item) or index in question]
+
+
+def steady_middle(starts: list[int], after: int) -> int:
+    """A start near the middle of those past `after`, which stays the same for many turns as the history grows.
+
+    It is the one, in the middle half, whose number has the most factors of two.
+    """
+    first = bisect_right(starts, after)
+    quarter = (len(starts) - first) // 4
+    numbers = range(first + quarter + 1, max(len(starts) - quarter, first + 2))
+    return starts[max(numbers, key=lambda number: number & -number) - 1]
 
 
 def start_within(history: list[Item], start: int, later_starts: list[int], excess_tokens: float) -> int:

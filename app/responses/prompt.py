@@ -6,7 +6,7 @@ from app.fitting.dialect import in_dialect
 from app.fitting.history import History, Prefix, history_of
 from app.fitting.responses_body import fit_options
 from app.fitting.tokens import estimate_item, estimate_text
-from app.fitting.trimming import cut_at, round_starts, start_within, turn_starts
+from app.fitting.trimming import cut_at, round_starts, start_within, steady_middle, turn_starts
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode
 from app.protocol.items import Approval, Item
@@ -86,9 +86,13 @@ class Prompt:
 
     def shorten(self) -> bool:
         """Sarvam found it too long, so the older half goes. False if nothing may."""
-        if starts := self._later_starts() if self._may_trim else []:
-            self.repeat_cut(starts[(len(starts) - 1) // 2])
-        return bool(starts)
+        starts = self._starts() if self._may_trim else []
+        later = [start for start in starts if start > self.items_cut]
+        if later and self.chain.turns:
+            self.repeat_cut(later[(len(later) - 1) // 2])
+        elif later:  # nothing remembers the cut for a client that sends its own history, so it must come out the same
+            self.repeat_cut(steady_middle(starts, self.items_cut))
+        return bool(later)
 
     def repeat_cut(self, items_cut: int) -> None:
         """Send the history from this place on."""
@@ -110,13 +114,14 @@ class Prompt:
         room = (self.model.context or 0) - (self.room_after(0) or 0)
         if 0 < room < expected_tokens:
             excess = (1 - room / 2 / expected_tokens) * self._estimate_history()
-            self.repeat_cut(start_within(self.items, self.items_cut, self._later_starts(), excess))
+            later = [start for start in self._starts() if start > self.items_cut]
+            self.repeat_cut(start_within(self.items, self.items_cut, later, excess))
 
-    def _later_starts(self) -> list[int]:
+    def _starts(self) -> list[int]:
         """Whole turns go first; of the last one, its oldest rounds. A turn that got no answer is still a turn."""
         steps = pairwise([*self.chain.turns, Turn("", None, "in_progress", self.new_input, [])])
         after_failure = {
             turn.input[0].id for parent, turn in steps if turn.input and parent.status in ("failed", "cancelled")
         }
-        starts = [start for start in turn_starts(self.items, after_failure) if start > self.items_cut]
-        return starts or [start for start in round_starts(self.items) if start > self.items_cut]
+        starts = turn_starts(self.items, after_failure)
+        return starts if starts and starts[-1] > self.items_cut else round_starts(self.items)

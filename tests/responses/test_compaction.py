@@ -1,11 +1,16 @@
 """The three ways to compact, and sealed content."""
 
+import uuid
+from itertools import pairwise
+
 import openai
 import pytest
 
 from app.simulator import Fault, Reply, ToolCall
+from app.store.store import open_store
 from tests.support.summaries import PADDING, TRIGGER, above, chain_of, is_for_summary, kinds, remember, summary_line
 from tests.support.talk import MODEL, WEATHER, adjusted, heard, output_for, say, stream_events
+from tests.support.waiting import eventually
 
 RULES = {"role": "developer", "content": "Rules"}
 SEALED = {"include": ["reasoning.encrypted_content"], "store": False}
@@ -126,6 +131,17 @@ def test_a_summary_that_fails_forgets_nothing(client, http, sarvam, failure):
     assert (failed.status, heard(sarvam)[0]) == ("failed", f"user: #a{PADDING}")
 
 
+def test_a_long_chain_stays_small_and_nearly_every_call_extends_the_last(http, sarvam):
+    previous = None
+    for turn in range(300):
+        body = {"model": MODEL, "input": f"{turn} " * 10, "previous_response_id": previous} | above(500)
+        previous = http.post("/responses", json=body).json()["id"]
+    inputs = [call.body["input"] for call in sarvam.calls]
+
+    assert max(map(len, inputs)) < 100
+    assert sum(later[: len(earlier)] == earlier for earlier, later in pairwise(inputs)) > 0.95 * len(inputs)
+
+
 def test_a_prompt_that_is_mostly_instructions_is_not_compacted_on_every_turn(client, sarvam):
     response = None
     for _ in range(5):
@@ -177,3 +193,18 @@ def test_sealed_reasoning_comes_back_alone_or_is_skipped_and_reported(gateway, c
         ["history=unreadable-reasoning"],
         ["user: a", "assistant: ok", "user: b"],
     )
+
+
+@pytest.mark.on_both_databases
+async def test_a_fresh_worker_loads_only_the_turns_from_the_summary_on(gateway):
+    client = gateway.client(gateway.new_key(project := uuid.uuid4().hex))
+    first = say(client, "#a" + PADDING, user="asha")
+    *_, compacting, last = chain_of(client, "b", "c", "d", after=first, **above(500))
+    eventually(lambda: gateway.database.sql("SELECT 1 FROM turns WHERE id = :id AND place IS NOT NULL", id=first.id))
+    gateway.database.sql("UPDATE contents SET input = :junk WHERE turn_id = :id", junk=b"[unreadable", id=first.id)
+
+    async with open_store(gateway.database.url) as store:
+        chain = await store.chain(project, last.id)
+    gateway.database.sql("UPDATE contents SET input = :empty WHERE turn_id = :id", empty=b"[]", id=first.id)
+
+    assert ([turn.id for turn in chain.turns], chain.length, chain.users) == ([compacting.id, last.id], 4, ("asha",))

@@ -90,3 +90,14 @@ def test_one_oversized_message_that_failed_does_not_block_its_chain(client, sarv
     say(client, "Hello?", job, truncation="auto")
 
     assert heard(sarvam) == ["user: Hello?"]
+
+
+def test_a_history_that_its_client_resends_is_cut_at_the_same_place_for_many_turns(http, sarvam):
+    sarvam.default, sarvam.windows = Reply("ok"), {"glm5.3": 60}
+    history = [{"role": ("user", "assistant")[place % 2], "content": str(place)} for place in range(200)]
+    for end in range(101, 200, 2):
+        body = {"model": MODEL, "input": history[:end], "truncation": "auto", "store": False}
+        http.post("/responses", json=body).raise_for_status()
+    firsts = [call.body["input"][0]["content"] for call in sarvam.calls if call.status == 200]
+
+    assert sum(earlier != later for earlier, later in pairwise(firsts)) <= 5

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from cachetools import LRUCache, TTLCache
-from msgspec import structs
 
 from app.errors import StoreError
 from app.protocol.items import Reference
@@ -94,7 +93,12 @@ class _CachedThread:
     latest: _Path = field(default_factory=lambda: _Path([]))
     """The chain that was loaded last, from its summary on. The next call most often extends it."""
     memo: dict[type, object] = field(default_factory=dict)
+    resolved: references.Resolved | None = None
     size: int = 0
+
+    def keep_resolved(self, resolved: references.Resolved) -> None:
+        self.size += 2 * (resolved.size - (self.resolved.size if self.resolved else 0))
+        self.resolved = resolved
 
     def add(self, entry: _Entry) -> None:
         if entry.turn.status not in RUNNING and entry.turn.id not in self.entries:
@@ -136,9 +140,10 @@ class Chains:
         path = await self._path_to(head, project, thread, whole)
         if not whole and head.turn.status not in RUNNING:
             thread = thread.going_on_from(path)
+        resolved = await self._resolved(project, path, thread)
         self._keep(thread_id, thread)
         outcome = Outcome() if head.turn.status == "erased" else outcome_of(head_rows)
-        return Chain(thread_id, await self._resolved(project, path), outcome, thread.memo, path.users, erasures)
+        return Chain(thread_id, resolved, outcome, thread.memo, path.users, erasures)
 
     def forget(self, thread_id: str) -> None:
         self._cache.pop(thread_id, None)
@@ -146,6 +151,7 @@ class Chains:
 
     def _keep(self, thread_id: str, thread: _CachedThread) -> None:
         self.forget(thread_id)
+        self._large.expire()
         if thread.size <= LARGE_THREAD_BYTES:
             self._cache[thread_id] = thread
         elif thread.size <= LARGE_CACHE_BYTES:
@@ -171,16 +177,18 @@ class Chains:
             newest_first.append(entry := thread.entries[turn_id])
         return _Path([]).followed_by(newest_first[::-1])
 
-    async def _resolved(self, project: str, path: _Path) -> list[Turn]:
-        """References are read afresh: their items may be of other threads, whose erasure this one does not count."""
+    async def _resolved(self, project: str, path: _Path, thread: _CachedThread) -> list[Turn]:
         if not path.referring:
             return path.turns
-        resolved = path.turns[:]
-        referring = [item for place in path.referring for item in resolved[place].input]
-        found = await self._database.read(references.find, project, referring)
+        turns = path.turns[:]
+        referring = [turns[place] for place in path.referring]
+        known = thread.resolved if turns[-1].status not in RUNNING else None
+        resolved = await self._database.read(references.resolve, project, referring, known)
+        if turns[-1].status not in RUNNING:
+            thread.keep_resolved(resolved)
         for place in path.referring:
-            resolved[place] = structs.replace(resolved[place], input=references.replaced(resolved[place].input, found))
-        return resolved
+            turns[place] = resolved.turns[turns[place].id]
+        return turns
 
 
 def _fetch(connection: sa.Connection, query: sa.Select[Any], values: Row) -> Sequence[AnyRow]:
