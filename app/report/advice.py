@@ -11,6 +11,8 @@ from app.upstream.catalog import Catalog
 _OTHER_MODEL = "Use a model that reads it, or leave it out."
 _REPAIRS = {
     "oldest-turns-dropped": "Use compaction, which keeps a summary of them, or a model with a larger window.",
+    "compacted": "Nothing is wrong: a summary took the place of older turns.",
+    "compaction-failed": "The whole history was sent instead. Try a lower `reasoning.effort`, or another model.",
     "unanswered-call": "Send a result for every tool call.",
     "orphan-output": "Trim the history at a user's message, so that no result loses its call.",
     "system-messages-moved": "Put system messages first.",

@@ -26,7 +26,7 @@ def opened(items: list[Item], seal: Seal, param: str, adjustments: Adjustments) 
     for index, item in enumerate(items):
         if type(item) is Reasoning and item.sealed:
             if (text := seal.open("reasoning", item.sealed)) is None:
-                adjustments.history("unreadable-reasoning")
+                adjustments.history("unreadable-reasoning-skipped")
             item = Reasoning(text or item.text, id=item.id)
         elif type(item) is Compaction:
             item = _fitted(_open_summary(item, seal, f"{param}[{index}].encrypted_content"), own_system, own_calls)

@@ -190,7 +190,7 @@ def test_sealed_reasoning_comes_back_alone_or_is_skipped_and_reported(gateway, c
     assert heard(sarvam) == ["user: a", "reasoning: hm", "assistant: ok", "user: b"]
     reply = gateway.http(gateway.new_key()).post("/responses", json=body)
     assert (adjusted(reply), heard(sarvam)) == (
-        ["history=unreadable-reasoning"],
+        ["history=unreadable-reasoning-skipped"],
         ["user: a", "assistant: ok", "user: b"],
     )
 

@@ -127,7 +127,7 @@ def test_nulls_are_absent_fields_and_sparse_items_are_filled(http, sarvam):
 
     assert (reply.status_code, adjusted(reply), reply.json()["store"]) == (
         200,
-        ["history=unreadable-reasoning"],
+        ["history=unreadable-reasoning-skipped"],
         True,
     )
     assert heard(sarvam) == ["user: hi", "assistant: Hello", "assistant: Hello", "reasoning: Hm.", "user: and?"]
