@@ -7,8 +7,9 @@ from pathlib import Path
 from tests.support.waiting import eventually
 
 MIB = 2**20
-# The cache of finished turns fills as the run goes on, and chores open and close files while they are counted.
-ALLOWED_GROWTH = {"MiB of memory": 16, "other descriptors": 2}
+# The first audit call costs about 13 MiB, and the cache of finished turns fills as the run goes on.
+# Chores open and close files while they are counted.
+ALLOWED_GROWTH = {"MiB of memory": 32, "other descriptors": 2}
 CEILINGS = {
     "objects of calls": 0,
     "other connections": 0,
