@@ -20,11 +20,11 @@ def report(
         typer.echo(encode(reports))
         return
     if not reports:
-        note(f"No key has made a call in the last {days} days.")
+        note(f"No key{f' of the project {project}' if project else ''} has made a call in the last {days} days.")
     for key in reports:
         name = f"{key.label} ({key.key_id})" if key.label else key.key_id
         typer.echo(f"{key.project}, {name}: {VERDICTS[key.verdict]}.")
-        typer.echo(f"  Calls: {key.calls:,}, the last at {local_time(key.last_call_at)}")
+        typer.echo(f"  Calls: {key.calls:,}, last seen at {local_time(key.last_call_at)}")
         for finding in key.findings:
             typer.echo(f"  - {finding.summary} ({finding.count:,}×, the last at {local_time(finding.last_seen_at)})")
             typer.echo(f"    {finding.remedy}")

@@ -34,6 +34,7 @@ _REFUSALS = {
     "unknown_route": "Keep that call with another provider.",
     "key_expired": "Give the app a new key: `smriti keys create --project {project}`.",
     "key_revoked": "Give the app a new key, or stop it.",
+    "forbidden": "Give the app a key with the role `api`: `smriti keys create --project {project}`.",
     "request_too_large": "Send less in one request.",
 }
 
@@ -45,6 +46,9 @@ def explain(seen: Activity, catalog: Catalog) -> tuple[str, str]:
         return f"`{seen.detail}` answered for `{seen.subject}`.", _after_stand_in(seen, catalog)
     if seen.kind == "refused":
         return f"`{seen.subject}` was refused: {seen.detail}.", _after_refusal(seen, catalog)
+    if seen.kind == "failed":
+        way_out = "If it goes on, run `smriti doctor`, or give the model a `fallback`."
+        return f"`{seen.subject}` failed upstream: {seen.detail}.", way_out
     if seen.subject == "history":
         return f"The history was mended: {seen.detail}.", _REPAIRS.get(seen.detail, "No change is needed.")
     if seen.detail in ("ignored", "dropped"):
@@ -61,9 +65,10 @@ def _after_stand_in(seen: Activity, catalog: Catalog) -> str:
     target, first_step = encode(seen.detail).decode(), "If it does the job"
     with contextlib.suppress(NotFound):
         resolution = catalog.resolution(seen.subject, seen.project)
-        usual = (resolution.stand_ins or resolution.own)[0]
-        if usual.id != seen.detail:
+        if seen.detail in {model.id for model in resolution.own[1:] + resolution.stand_ins[1:]}:
             return f"It is a fallback, so `{resolution.first.id}` was failing. `smriti doctor` checks that model."
+        if not resolution.stand_ins or (usual := resolution.stand_ins[0]).id != seen.detail:
+            return f"It goes to `{resolution.first.id}` now, so nothing is left to do."
         if usual.effort:
             target = f'{{ model = {target}, effort = "{usual.effort}" }}'
         if usual.think_tags:
@@ -73,13 +78,15 @@ def _after_stand_in(seen: Activity, catalog: Catalog) -> str:
 
 def _after_refusal(seen: Activity, catalog: Catalog) -> str:
     if seen.detail != "model_not_found":
-        general = "Correct `{subject}`. The error's message says how."
+        general = "The error's message says what to change."
         return _REFUSALS.get(seen.detail, general).format(project=_table(seen), subject=seen.subject)
     try:
         model = catalog.resolve(seen.subject, seen.project)
     except NotFound as refusal:
         return refusal.message
-    return catalog.unavailable(seen.subject, f"It goes to {model.id!r} now, which the upstream may lack.").message
+    if catalog.aliased(seen.subject, seen.project):
+        return f"An alias sends it to `{model.id}` now. If it is still refused, `smriti doctor` checks that model."
+    return catalog.unavailable(seen.subject, "Sarvam does not serve it.").message
 
 
 def _table(seen: Activity) -> str:

@@ -13,19 +13,26 @@ from app.upstream.catalog import Catalog
 DEFAULT_DAYS = 7
 MAX_DAYS = 30
 
-Verdict = Literal["refused", "changed", "unchanged"]
+Verdict = Literal["refused", "failed", "changed", "unchanged"]
 
 VERDICTS: dict[Verdict, str] = {
     "refused": "Some calls are refused",
+    "failed": "Some calls failed",
     "changed": "Runs, with changes",
     "unchanged": "Runs unchanged",
 }
-_KINDS = ("refused", "stand_in", "adjusted")
+_VERDICT_OF: dict[str, Verdict] = {
+    "refused": "refused",
+    "failed": "failed",
+    "stand_in": "changed",
+    "adjusted": "changed",
+}
+_KINDS = list(_VERDICT_OF)
 
 
 class Finding(Struct):
     kind: str
-    """`refused`, `stand_in` or `adjusted`."""
+    """`refused`, `failed`, `stand_in` or `adjusted`."""
     subject: str
     detail: str
     count: int
@@ -62,7 +69,7 @@ def _key_report(seen: list[Activity], labels: dict[str, str], catalog: Catalog) 
     findings = [
         Finding(row.kind, row.subject, row.detail, row.times, row.last_seen_at, *explain(row, catalog)) for row in met
     ]
-    verdict: Verdict = "unchanged" if not met else "refused" if met[0].kind == "refused" else "changed"
+    verdict = _VERDICT_OF[met[0].kind] if met else "unchanged"
     project, key_id = _key_of(seen[0])
     calls, last_call_at = sum(row.times for row in seen if row.kind == "call"), max(row.last_seen_at for row in seen)
     return KeyReport(project, key_id, labels.get(key_id, ""), verdict, calls, last_call_at, findings)

@@ -17,7 +17,7 @@ from app.store.db.database import Database
 from app.store.db.dialects import insert_into, take_lock
 from app.store.schema import Name, metadata
 
-Kind = Literal["call", "audit", "stand_in", "adjusted", "refused"]
+Kind = Literal["call", "audit", "stand_in", "adjusted", "refused", "failed"]
 _Group = tuple[str, str, Kind]  # project, key id and kind
 _Counts = dict[_Group, Counter[tuple[str, str]]]
 

@@ -54,13 +54,13 @@ class Limits:
         config = self._config()
         own = config.projects.get(project)
         if budget := own and own.budget_inr:
-            await self._check_budget(project, budget)
+            await self.check_budget(project)
         if own and own.requests_per_minute and not call.tries:
             await self._keep_rate(project, own.requests_per_minute, 0 if is_first_of_reply else LONGEST_WAIT_SECONDS)
         if config.upstreams or self._learned_paces:
             await self._take_turn(project, call, config)
             if budget:  # others may have spent it meanwhile
-                await self._check_budget(project, budget)
+                await self.check_budget(project)
 
     def note_429(self, call: Call, sent_at: float, retry_after: float | None) -> None:
         """`sent_at` is by the monotonic clock."""
@@ -85,7 +85,9 @@ class Limits:
         periods = (("month", spent.month, budget.month), ("day", spent.day, budget.day))
         return [Standing(project, period, cost, limit) for period, cost, limit in periods if limit is not None]
 
-    async def _check_budget(self, project: str, budget: BudgetConfig) -> None:
+    async def check_budget(self, project: str) -> None:
+        if not (budget := self._config().project(project).budget_inr):
+            return
         for _, period, spent, limit in await self._standings(project, budget):
             if spent >= limit:
                 raise OverBudget(

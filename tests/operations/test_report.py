@@ -5,7 +5,11 @@ import uuid
 
 import pytest
 
-from app.store.key_activity import MAX_SUBJECTS
+from app.config import Config
+from app.report.advice import explain
+from app.simulator import Fault
+from app.store.key_activity import MAX_SUBJECTS, Activity
+from app.upstream.catalog import Catalog
 from tests.support.talk import MODEL
 
 LLAMA = "accounts/fireworks/models/llama-v3p1-8b-instruct"
@@ -64,6 +68,43 @@ def test_the_advised_alias_ends_the_finding_and_keeps_the_calls_the_same(own_gat
 
     assert "x-smriti-adjusted" not in chat(aliased.http(), model=LLAMA).headers
     assert sarvam.calls[0].body == sarvam.calls[1].body
+
+
+@pytest.mark.parametrize(
+    ("kind", "detail", "config", "advice"),
+    [
+        ("stand_in", "glm5.3", Config(aliases={LLAMA: "glm5.3"}), "It goes to `glm5.3` now, so nothing is left to do."),
+        ("stand_in", "glm5.3", Config(aliases={LLAMA: "gemma4"}), "It goes to `gemma4` now, so nothing is left to do."),
+        ("refused", "model_not_found", Config(aliases={LLAMA: "gemma4"}), "An alias sends it to `gemma4` now."),
+        (
+            "stand_in",
+            "glm5.3",
+            Config(aliases={LLAMA: "gemma4"}, models={"gemma4": {"fallback": "glm5.3"}}),
+            "It is a fallback, so `gemma4` was failing.",
+        ),
+    ],
+)
+def test_the_advice_knows_of_an_alias_that_was_added_since(kind, detail, config, advice):
+    _, remedy = explain(Activity("shop", "key_1", kind, LLAMA, detail, 1, 0), Catalog(config))
+
+    assert remedy.startswith(advice)
+
+
+def test_an_app_whose_calls_fail_upstream_is_not_said_to_run(gateway, sarvam, project):
+    sarvam.default = Fault(503, headers={"retry-after": "0"})
+    assert chat(gateway.http(gateway.new_key(project))).status_code == 503
+
+    [key] = report(gateway, project)
+
+    assert (key["verdict"], findings(key)) == ("failed", [("failed", MODEL, "model_overloaded", 1)])
+
+
+def test_a_refused_route_is_named_and_a_look_up_is_no_refusal(gateway, project):
+    http = gateway.http(gateway.new_key(project))
+    assert http.post("/audio/transcriptions").status_code == 400
+    assert http.get("/models/accounts/acme/models/tuned").status_code == 404
+
+    assert findings(report(gateway, project)[0]) == [("refused", "/audio", "unsupported_route", 1)]
 
 
 def test_a_client_cannot_fill_it_or_put_its_text_in_it(gateway, project):
