@@ -6,8 +6,9 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
-from app.config import read_config
-from app.errors import SetupError
+from app.config import Config, read_config
+from app.errors import SetupError, StoreError
+from app.store.keys import Keys
 from app.upstream.catalog import Catalog
 
 POLL_SECONDS = 0.5
@@ -16,15 +17,24 @@ log = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
-async def reloading(path: Path, use: Callable[[Catalog], None]) -> AsyncIterator[None]:
-    watcher = asyncio.create_task(_watch(path, use))
+async def reloading(path: Path, use: Callable[[Catalog], None], keys: Keys) -> AsyncIterator[None]:
+    watcher = asyncio.create_task(_watch(path, use, keys))
     try:
         yield
     finally:
         watcher.cancel()
 
 
-async def _watch(path: Path, use: Callable[[Catalog], None]) -> None:
+async def keyless_projects(config: Config, keys: Keys) -> list[str]:
+    """A warning for each. Under a misspelt name, a budget would cap nothing."""
+    try:
+        known = {"default", *(key.project for key in await keys.entries())}
+    except StoreError:
+        return []
+    return [f"SMRITI_CONFIG: no key has the project {name!r} yet." for name in config.projects if name not in known]
+
+
+async def _watch(path: Path, use: Callable[[Catalog], None], keys: Keys) -> None:
     """A change must last for two looks. An editor empties a file before it writes, and an empty config is valid."""
     in_use = seen = _version(path)
     while True:
@@ -41,7 +51,8 @@ async def _watch(path: Path, use: Callable[[Catalog], None]) -> None:
         if _version(path) == seen:
             in_use = seen
             use(catalog)
-            log.warning(" ".join(["The config file was reloaded.", *catalog.warnings]))
+            warnings = catalog.warnings + await keyless_projects(catalog.config, keys)
+            log.warning(" ".join(["The config file was reloaded.", *warnings]))
 
 
 def _version(path: Path) -> tuple[int, int, int] | None:

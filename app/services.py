@@ -40,7 +40,7 @@ async def open_services(
             await resources.enter_async_context(store.maintained(services.days_kept))
             await resources.enter_async_context(store.keys.activity.flushing())
             if settings.config:
-                await resources.enter_async_context(reloading(settings.config, services.use_catalog))
+                await resources.enter_async_context(reloading(settings.config, services.use_catalog, store.keys))
             await resources.enter_async_context(services.responses.jobs.running(settings.drain_seconds))
         yield services
 

@@ -18,6 +18,7 @@ lazy from app.api.bodies import MAX_BODY_BYTES
 lazy from app.cli import demo_report
 lazy from app.cli.demo_seed import seed
 lazy from app.logs import logging_config
+lazy from app.reloading import keyless_projects
 lazy from app.settings import Settings
 lazy from app.simulator import Simulator
 lazy from app.store.keys import new_key
@@ -47,10 +48,13 @@ def serve(
         settings.require_sarvam_key()
         for name, meant in Settings.likely_typos().items():
             note(f"{name} is not a setting, and is ignored. Did you mean {meant}?")
-        for warning in Catalog(settings.read_config()).warnings:
+        for warning in Catalog(config := settings.read_config()).warnings:
             note(warning)
         Egress(settings.allowed_hosts)
         location = migrate_database()
+        if config.projects:
+            for warning in with_services(lambda services: keyless_projects(config, services.store.keys)):
+                note(warning)
         origin = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         note(f"Base URL: {origin}/inference/v1\nConsole: {origin}/console\nDatabase: {location}")
         uvicorn.run(

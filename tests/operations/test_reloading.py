@@ -1,5 +1,6 @@
 """The config file changes under a running gateway."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 from app.simulator import Reply
@@ -8,7 +9,7 @@ from tests.support.waiting import eventually
 
 
 def test_a_change_applies_without_dropping_a_call_and_a_bad_one_is_refused(own_gateway, sarvam, tmp_path):
-    gateway = own_gateway(config='aliases.bot = "gemma4"')
+    gateway = own_gateway(config='aliases.bot = "gemma4"\nprojects.Shopp = {}\nprojects.default = {}')
     client, file = gateway.client(), tmp_path / "smriti.toml"
     sarvam.script(Reply("held", delay=1.5))
     with ThreadPoolExecutor() as pool:
@@ -23,6 +24,7 @@ def test_a_change_applies_without_dropping_a_call_and_a_bad_one_is_refused(own_g
     say(client, "hi", model="bot")
 
     assert "unknown field `budget`" in gateway.log()
+    assert re.findall(r"no key has the project '(\w+)'", gateway.log()) == ["Shopp", "capped"]
     assert [call.body["model"] for call in sarvam.calls] == ["gemma4", "glm5.3"]
     capped = gateway.http(gateway.new_key("capped"))
     assert capped.post("/responses", json={"model": "bot", "input": "hi"}).status_code == 402
