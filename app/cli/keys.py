@@ -2,12 +2,12 @@
 
 import re
 import sys
-from datetime import datetime
+from datetime import tzinfo
 from typing import Annotated, Literal
 
 import typer
 
-from app.cli.support import local_time, note, operator, print_table, with_services
+from app.cli.support import gateway_zone, local_time, note, operator, print_table, with_services
 from app.errors import SetupError
 lazy from app.audit.times import read_time
 lazy from app.settings import Settings
@@ -31,7 +31,8 @@ def create(
     sarvam_key = Settings.load().sarvam_api_key
     if sarvam_key and key == sarvam_key.get_secret_value():
         raise SetupError("That is the Sarvam key, which already opens the project `default`.")
-    details = operator().key_id, label.strip(), read_time(expires, "--expires", is_end=True)
+    expires_at = None if expires is None else read_time(expires, "--expires", gateway_zone(), is_end=True)
+    details = operator().key_id, label.strip(), expires_at
     key_id = with_services(lambda services: services.store.keys.add(key, project, role, *details))
     note(f"{'Adopted' if adopt else 'Created'} {key_id} for the project {project}, with the role {role}.")
     if not adopt:
@@ -45,9 +46,9 @@ def list_keys() -> None:
     if not entries:
         note("There are no keys yet. Make one with `smriti keys create --project NAME`.")
         return
+    zone = gateway_zone()
     rows: list[tuple[str, ...]] = [
-        (key.id, key.project, key.role, key.label, key.hint, _day(key.created_at), _day(key.last_used_at), _state(key))
-        for key in entries
+        (key.id, key.project, key.role, key.label, key.hint, *_history(key, zone)) for key in entries
     ]
     print_table(("ID", "PROJECT", "ROLE", "LABEL", "ENDS IN", "CREATED", "LAST USED", "STATE"), rows, text_columns=8)
 
@@ -68,11 +69,10 @@ def _read_key() -> str:
     return key
 
 
-def _state(key: KeyEntry) -> str:
-    if key.state == "active":
-        return f"active until {local_time(key.expires_at)}" if key.expires_at else "active"
-    return f"{key.state} {_day(key.revoked_at or key.expires_at)}"
-
-
-def _day(timestamp: int | None) -> str:
-    return datetime.fromtimestamp(timestamp).date().isoformat() if timestamp else "never"
+def _history(key: KeyEntry, zone: tzinfo) -> tuple[str, str, str]:
+    """When it was made, when it was last used, and its state."""
+    state: str = key.state
+    if end := key.revoked_at or key.expires_at:
+        state += f"{' until' * (state == 'active')} {local_time(end, zone)}"
+    last_used = local_time(key.last_used_at, zone) if key.last_used_at else "never"
+    return local_time(key.created_at, zone), last_used, state

@@ -5,7 +5,7 @@ import functools
 import gc
 import getpass
 from collections.abc import Awaitable, Callable, Iterator
-from datetime import datetime
+from datetime import datetime, tzinfo
 lazy import asyncio
 lazy import logging
 
@@ -25,8 +25,8 @@ def note(message: str) -> None:
     typer.echo(message, err=True)
 
 
-def local_time(timestamp: int) -> str:
-    return f"{datetime.fromtimestamp(timestamp):%Y-%m-%d %H:%M}"
+def local_time(timestamp: int, zone: tzinfo) -> str:
+    return f"{datetime.fromtimestamp(timestamp, zone):%Y-%m-%d %H:%M}"
 
 
 def print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]], *, text_columns: int) -> None:
@@ -66,6 +66,11 @@ def with_services[T](work: Callable[[Services], Awaitable[T]]) -> T:
 
     logging.getLogger("app").addHandler(logging.NullHandler())  # or an error is printed twice: logged, then raised
     return asyncio.run(run())
+
+
+def gateway_zone() -> tzinfo:
+    """The SMRITI_TIME_ZONE that the gateway last ran with, which this shell may not have."""
+    return with_services(lambda services: services.audit.usage_zone())
 
 
 def migrate_database() -> str:

@@ -1,4 +1,5 @@
-import time
+import re
+from datetime import datetime
 
 import httpx
 import openai
@@ -24,7 +25,17 @@ def test_a_key_is_made_shared_within_its_project_listed_and_revoked(gateway):
     assert gateway.smriti("keys", "revoke", key_id).returncode == 0
     eventually(lambda: gateway.http(key).get("/models").status_code == 401, seconds=5)
     row = next(line for line in gateway.smriti("keys", "list").stdout.splitlines() if key_id in line)
-    assert row.split()[:7] == [key_id, "acme", "api", key[-4:], *[time.strftime("%Y-%m-%d")] * 2, "revoked"]
+    minute = r"20\d\d-\d\d-\d\d \d\d:\d\d"
+    assert re.fullmatch(rf"{key_id} acme api {key[-4:]} {minute} {minute} revoked {minute}", " ".join(row.split()))
+
+
+def test_a_keys_last_day_is_that_of_the_gateways_zone(own_gateway):
+    gateway = own_gateway(SMRITI_TIME_ZONE="Asia/Kolkata")
+    gateway.smriti("keys", "create", "--project", "till", "--expires", "2099-12-31")
+
+    assert "active until 2100-01-01 00:00" in gateway.smriti("keys", "list").stdout
+    [(expires_at,)] = gateway.database.sql("SELECT expires_at FROM keys WHERE project = 'till'")
+    assert expires_at == datetime.fromisoformat("2100-01-01T00:00+05:30").timestamp()
 
 
 def test_an_app_keeps_its_fireworks_key(gateway):
