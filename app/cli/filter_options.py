@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.cli.support import with_services
+from app.cli.support import gateway_zone
 from app.errors import SetupError
 lazy from app.audit.times import read_time
 lazy from app.store.records import Filters
@@ -30,7 +30,7 @@ def filters_of(
 ) -> Filters:
     if not all("=" in pair for pair in metadata or ()):
         raise SetupError("--metadata takes NAME=VALUE.")
-    zone = with_services(lambda services: services.audit.usage_zone()) if since or until else UTC
+    zone = gateway_zone() if since or until else UTC
     return Filters(
         project=project,
         model=model,

@@ -87,7 +87,7 @@ def usage(
     since: Since = None,
     until: Until = None,
 ) -> None:
-    """Show calls, tokens and rupees. Days are those of the gateway's SMRITI_TIME_ZONE."""
+    """Show calls, tokens and rupees. Days are in order, and other rows the costliest first."""
     filters, by_key = filters_of(project, model, since, until), by == "key"
     rows = with_services(lambda services: services.audit.usage(operator(), filters, services.catalog, by_key=by_key))
     if not rows:
@@ -98,10 +98,11 @@ def usage(
         return _labelled(row.key_id or "", row.key_label) if by_key else str(getattr(row, by))
 
     total = total_of(rows)
-    lines = [_usage_line(*group) for group in (*sorted(sums_by(rows, name_of).items()), ("total", total))]
+    groups = sorted(sums_by(rows, name_of).items(), key=lambda group: (by != "day" and -group[1].cost_inr, group[0]))
+    lines = [_usage_line(*group) for group in (*groups, ("total", total))]
     print_table((by.upper(), "CALLS", "INPUT", "CACHED", "OUTPUT", "RUPEES"), lines, text_columns=1)
     if total.unpriced_calls:
-        note(f"The rupees leave out {total.unpriced_calls:,} calls of models that had no price.")
+        note(f"Calls that the rupees leave out, as their model had no price: {total.unpriced_calls:,}.")
     if total.estimated_calls:
         note(f"~ Calls whose tokens and rupees are estimated, as the model gave no counts: {total.estimated_calls:,}.")
     for answering, its_sum in sorted(sums_by(rows, lambda row: row.model).items()):

@@ -96,7 +96,10 @@ def test_the_commands_show_tries_and_keys(gateway, project, client, auditor, sar
 
     assert all(words in shown for words in ("try 1: 503", "try 2: 200", "(Checkout)", f"smriti show {response.id}"))
     assert "private" not in shown
-    assert "(Checkout)" in gateway.smriti("usage", "--by=key", f"--project={project}").stdout
+    with gateway.client(gateway.new_key(project)) as other:
+        say(other, "A costlier call. " * 100)
+    rows = gateway.smriti("usage", "--by=key", f"--project={project}").stdout.splitlines()
+    assert ["(Checkout)" in row for row in rows[1:3]] == [False, True]
 
 
 def test_a_viewer_reads_but_neither_exports_nor_erases(gateway, project, client):

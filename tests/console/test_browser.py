@@ -109,6 +109,18 @@ def test_every_page_fits_a_phone_in_the_dark(open_console, demo):
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)"), name
 
 
+def test_a_reload_makes_no_second_key(open_console, gateway, project):
+    page = open_console(gateway, gateway.new_key(role="admin"))
+    page.goto("/console/keys")
+    page.get_by_label("Project").fill(project.name)
+    page.get_by_label("Label").fill(f"Till of {project.name}")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Make key").click()
+    page.reload()
+
+    expect(page.get_by_text(f"Till of {project.name}")).to_have_count(1)
+
+
 def test_stored_markup_stays_text(open_console, gateway, project, client, sarvam):
     sarvam.script(Reply(MARKUP, MARKUP, [ToolCall("weather", MARKUP, "c1")]))
     first = say(client, MARKUP, tools=[WEATHER], instructions=MARKUP, user=MARKUP, metadata={MARKUP: MARKUP})

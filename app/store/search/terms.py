@@ -20,6 +20,7 @@ _TAG_MARK = "§"  # no word contains this character, so a query cannot match a t
 EVERY_TURN = _TAG_MARK
 _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\(["\\/bfnrt])')  # a whole run, which keeps surrogate pairs together
 _PHRASE_OR_PIECE = re.compile(r'["“”]([^"“”]*)["“”]|[^\s"“”]+')
+_SLICE = re.compile(r".{1,65536}\S{0,4096}", re.DOTALL)
 _CONTROLS = dict(zip("bfnrt", "\b\f\n\r\t", strict=True))
 
 
@@ -89,8 +90,27 @@ def pattern_of(phrase: Phrase) -> str:
 def terms_of(turn: StoredTurn) -> str:
     """The turn's terms, separated by spaces. SQLite removes a turn from its index by computing them again, so a change
     here needs a migration that empties the index."""
-    terms = " ".join([*dict.fromkeys(_tags_of(turn)), spaced_words(" ".join([text for _, text in texts_of(turn)]))])
+    tags, text = " ".join(dict.fromkeys(_tags_of(turn))), " ".join([text for _, text in texts_of(turn)])
+    if len(text) * 4 > MAX_TERM_BYTES:
+        return condensed(f"{tags} {_different_words(text)}")
+    terms = f"{tags} {spaced_words(text)}"
     return terms if len(terms) * 4 <= MAX_TERM_BYTES else condensed(terms)
+
+
+def _different_words(text: str) -> str:
+    """Other writes wait for this. So repeats go before the costly step, and it stops when the limit is reached."""
+    seen: set[str] = set()
+    words: dict[str, None] = {}
+    size = 0
+    for piece in _SLICE.finditer(text):
+        new = [word for word in dict.fromkeys(piece[0].split()) if word not in seen]
+        seen.update(new)
+        for word in words_of(" ".join(new)):
+            if (word := word[:LONGEST_WORD]) not in words:
+                words[word], size = None, size + len(word.encode()) + 1
+        if size > MAX_TERM_BYTES:
+            break
+    return " ".join(words)
 
 
 def condensed(terms: str) -> str:
