@@ -67,3 +67,24 @@ def test_it_compacts_when_the_window_overflows(claude, sarvam, tmp_path):
 
     assert claude("Write files") == "Done."
     assert 400 in [call.status for call in sarvam.calls]
+
+
+class TestInAProjectThatRecords:
+    @pytest.fixture
+    def gateway(self, own_gateway):
+        return own_gateway(config="projects.team.record_chat = true")
+
+    @pytest.fixture
+    def key(self, gateway):
+        return gateway.new_key("team")
+
+    def test_a_run_is_one_thread_that_holds_each_result_once(self, claude, gateway, sarvam, tmp_path):
+        (poem := tmp_path / "poem.txt").write_text("0")
+        edits = [use("Edit", file_path=poem, old_string=str(n), new_string=str(n + 1)) for n in range(5)]
+        calls = [use("Read", file_path=poem), *edits, use("Write", file_path=tmp_path / "new.txt", content="x")]
+        sarvam.script(*(Reply(reasoning=TRACE, calls=[call]) for call in calls), Reply("Done."))
+
+        assert claude("Count to five") == "Done."
+        turns = [line for line in map(json.loads, gateway.smriti("export").stdout.splitlines()) if "input" in line]
+        assert len({turn["thread_id"] for turn in turns}) == 1
+        assert sum(item["type"] == "function_call_output" for turn in turns for item in turn["input"]) == len(calls)
