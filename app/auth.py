@@ -1,5 +1,6 @@
 """Finds who a key belongs to, and whether its role allows what is asked."""
 
+import contextlib
 import hmac
 from collections.abc import Mapping
 from typing import Literal
@@ -7,8 +8,9 @@ from typing import Literal
 from cachetools import TTLCache
 
 from app.errors import Forbidden, Unauthorized
+from app.observing import note_caller
 from app.protocol.usage import Caller, Role
-from app.store.keys import Keys, digest_of
+from app.store.keys import KeyEntry, Keys, digest_of
 
 Permission = Literal["call", "audit", "metrics"]
 
@@ -40,37 +42,45 @@ class Authenticator:
         sent = (bearer if scheme.lower() == "bearer" else "", *(headers.get(name, "") for name in _KEY_HEADERS))
         if not (keys := list(filter(None, map(str.strip, sent)))):
             raise _unauthorized("No API key was sent. Send one as `Authorization: Bearer KEY`.")
-        for key in keys:
-            if caller := await self._caller_of(key, permission):
-                break
-        return self._permitted(caller, permission)
+        for key in keys[:-1]:
+            with contextlib.suppress(Unauthorized):
+                return await self.by_key(key, permission)
+        return await self.by_key(keys[-1], permission)
 
     async def by_key(self, key: str, permission: Permission) -> Caller:
-        return self._permitted(await self._caller_of(key, permission), permission)
+        digest = digest_of(key)
+        if hmac.compare_digest(digest, self._sarvam_digest):
+            return self._permitted(_SARVAM_KEY_HOLDER, permission)
+        if permission != "call" or (caller := self._recent.get(digest)) is None:
+            caller = self._recent[digest] = self._holder_of(await self._keys.by_digest(digest), permission)
+        return self._permitted(caller, permission)
 
     async def by_key_id(self, key_id: str, permission: Permission) -> Caller:
         """For a session that was opened with that key. Raises Unauthorized once the key is revoked."""
         if key_id == _SARVAM_KEY_HOLDER.key_id:
             return _SARVAM_KEY_HOLDER
-        return self._permitted(await self._keys.caller_with_id(key_id), permission)
+        return self._permitted(self._holder_of(await self._keys.by_id(key_id), permission), permission)
 
-    async def _caller_of(self, key: str, permission: Permission) -> Caller | None:
-        digest = digest_of(key)
-        if hmac.compare_digest(digest, self._sarvam_digest):
-            return _SARVAM_KEY_HOLDER
-        caller = self._recent.get(digest) if permission == "call" else None
-        if caller is None and (caller := await self._keys.caller_of(digest)):
-            self._recent[digest] = caller
-        return caller
-
-    def _permitted(self, caller: Caller | None, permission: Permission) -> Caller:
-        if caller is None:
+    def _holder_of(self, key: KeyEntry | None, permission: Permission) -> Caller:
+        if key is None:
             raise _unauthorized("The API key you provided is invalid.")
+        if key.state != "active":
+            self._note_refused(key.caller, permission, f"key_{key.state}")
+            raise _unauthorized(f"The API key you provided is invalid: it is {key.state}.")
+        return key.caller
+
+    def _permitted(self, caller: Caller, permission: Permission) -> Caller:
         if caller.role not in _ROLES[permission]:
+            self._note_refused(caller, permission, Forbidden.code)
             raise Forbidden(_REFUSALS[permission].format(role=caller.role))
         if permission != "call":  # a call is noted when it ends, with what it met
             self._keys.activity.note(caller, "audit")
         return caller
+
+    def _note_refused(self, caller: Caller, permission: Permission, reason: str) -> None:
+        note_caller(caller.project, caller.key_id)
+        if permission == "call":
+            self._keys.activity.note(caller, "refused", "Authorization", reason)
 
 
 def _unauthorized(message: str) -> Unauthorized:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging.config
 import multiprocessing
 import os
 import signal
@@ -35,6 +36,7 @@ from app.api.routers import (
     unsupported,
 )
 from app.console import routes as console
+from app.logs import logging_config
 from app.services import open_services
 from app.settings import Settings
 
@@ -45,6 +47,8 @@ OBJECTS_BETWEEN_COLLECTIONS = 5000
 def create_app(settings: Settings | None = None, transport: httpx.AsyncBaseTransport | None = None) -> FastAPI:
     """`settings` default to the environment's. `transport` carries the calls to Sarvam."""
     settings = settings or Settings.load()
+    if not logging.getLogger("app").hasHandlers():  # Python's own fallback would print exceptions' text
+        logging.config.dictConfig(logging_config(settings.log_level))
     _stop_with_supervisor()
 
     @asynccontextmanager

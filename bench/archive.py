@@ -58,7 +58,7 @@ async def fill(url: str, responses: int) -> None:
     """Threads of five turns, and a long one. A database that an earlier run filled with as many is used as it is."""
     async with open_database(url) as database:
         store = Store(database)
-        if await store.keys.caller_of(digest_of(admin_key(responses))):
+        if await store.keys.by_digest(digest_of(admin_key(responses))):
             return
         if await store.audit.projects():
             raise SystemExit("This database holds other data. The benchmark deletes turns, so name an empty one.")

@@ -16,13 +16,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app import logs
 from app.api.replies import error_reply
 from app.errors import ApiError, InvalidRequest, NotFound, as_api_error
-from app.observing import record_request, route_of, start_request
+from app.observing import note_caller, record_request, route_of, start_request
 from app.protocol import adjustments
 from app.protocol.arrival import note_arrival
 from app.protocol.codec import invalid
 from app.protocol.ids import new_id
+from app.protocol.usage import as_label
 from app.report.noting import note_request
 from app.services import Services
+from app.store.keys import Refusal
 
 ErrorReply = Callable[[Request, ApiError], Awaitable[Response]]
 
@@ -38,6 +40,14 @@ def begin_request(scope: Scope) -> str:
     note_arrival()
     start_request(scope["headers"])
     return request_id
+
+
+def end_request(scope: Scope, status: int, code: str | None, seconds: float) -> None:
+    record_request(scope.get("method", "WEBSOCKET"), route_of(scope), status, code, seconds)
+    if code and (facts := logs.request_facts.get()) and facts.project and facts.key_id:
+        ids = facts.project, facts.key_id, logs.request_id.get() or "", as_label(facts.client_request_id)
+        refusal = Refusal(*ids, int(time.time()), route_of(scope), status, as_label(code) or "")
+        scope["app"].state.services.store.keys.activity.note_refusal(refusal)
 
 
 class RequestMiddleware:
@@ -75,7 +85,7 @@ class RequestMiddleware:
             else:
                 status = error.status
             code = error.code
-        record_request(scope["method"], route_of(scope), status, code, time.perf_counter() - started)
+        end_request(scope, status, code, time.perf_counter() - started)
 
     def _reply_to(self, request: Request, error: ApiError) -> Awaitable[Response]:
         own = (reply for prefix, reply in self._error_replies.items() if request.scope["path"].startswith(prefix))
@@ -112,4 +122,5 @@ async def _report_unknown_route(request: Request, refusal: NotFound) -> None:
     if route := re.match(r"/v1(/[^/]*)", request.scope["path"]):
         with contextlib.suppress(ApiError):
             caller = await services.authenticator.by_headers(request.headers, "call")
+            note_caller(caller.project, caller.key_id)
             note_request(services.store.keys.activity, caller, route[1], None, adjustments.Adjustments(), refusal)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from app.protocol.codec import Json
 from app.protocol.status import TurnStatus
+from app.store.keys import Refusal
 from app.store.records import Page, StoredCall, StoredTurn, Thread
 
 ExportFormat = Literal["jsonl", "csv", "markdown"]
@@ -70,11 +71,14 @@ class Trace(Struct):
     """One request's calls upstream, with every try. It holds no content."""
 
     project: str
-    reply_id: str
+    reply_id: str | None
+    """None if the request reached no model."""
     is_stored: bool
     """Whether `reply_id` is a turn that can be read."""
     key_label: str | None
     calls: list[StoredCall]
+    refusal: Refusal | None = None
+    """The error of a request that reached no model."""
 
 
 class SentRequest(Struct):

@@ -29,6 +29,7 @@ from app.protocol.codec import invalid
 from app.protocol.response import Turn
 from app.protocol.usage import Caller
 from app.store.audit_store import AuditStore
+from app.store.keys import Refusal
 from app.store.records import (
     Access,
     Filters,
@@ -141,17 +142,21 @@ class Audit:
         """The requests with this request id, client's request id or reply id, stored or not, oldest first."""
         project = project_for(auditor)
         by_reply: defaultdict[tuple[str, str], list[StoredCall]] = defaultdict(list)
+        refused: list[Refusal] = []
         for any_id in call_ids_for(text):
             for found in await self._store.calls_by_id(project, any_id):
                 by_reply[found.project, found.reply_id].append(found.call)
-            if by_reply:
+            if (refused := await self._store.refusals_by_id(project, any_id)) or by_reply:
                 break
         else:
             return []
         stored = await self._store.turns_by_id(by_reply)
         live = {turn.id for turn in stored.values() if turn.status != "erased"}
-        labels = await self._store.key_labels(project)
-        return [Trace(*key, key[1] in live, labels.get(calls[0].key_id), calls) for key, calls in by_reply.items()]
+        labels, sent = await self._store.key_labels(project), {calls[0].request_id for calls in by_reply.values()}
+        traces = [Trace(*key, key[1] in live, labels.get(calls[0].key_id), calls) for key, calls in by_reply.items()]
+        unsent = (each for each in refused if each.request_id not in sent)
+        traces += [Trace(each.project, None, False, labels.get(each.key_id), [], each) for each in unsent]
+        return sorted(traces, key=lambda trace: trace.refusal.at if trace.refusal else trace.calls[0].started_at)
 
     async def holdings(
         self, auditor: Caller, project: str | None, user: str, cursor: str | None = None, limit: int = PAGE_SIZE

@@ -69,7 +69,7 @@ def show(
             return await services.audit.transcript(operator(), any_id)
         if traces := await services.audit.traces(operator(), any_id):
             return traces
-        raise NotFound("No stored thread or response has that id, and no request that reached a model.")
+        raise NotFound("No stored thread, response or request has that id.")
 
     if isinstance(found := with_services(find), list):
         for trace in found:
@@ -164,6 +164,11 @@ def _show_turn(turn: StoredTurn, user: str | None) -> None:
 
 
 def _show_trace(trace: Trace) -> None:
+    if refusal := trace.refusal:
+        typer.secho(f"{refusal.request_id}  {iso_time(refusal.at)}  {trace.project}  {refusal.route}", bold=True)
+        typer.echo(escape_controls(f"  key: {_labelled(refusal.key_id, trace.key_label)}"))
+        typer.echo(f"  {refusal.status} {refusal.code}; no model was called")
+        return
     first = trace.calls[0]
     typer.secho(f"{trace.reply_id}  {iso_time(first.started_at)}  {trace.project}  {first.route}", bold=True)
     typer.echo(escape_controls(f"  key: {_labelled(first.key_id, trace.key_label)}"))

@@ -52,7 +52,7 @@ class KeyReport(Struct):
 
 
 async def migration_report(keys: Keys, catalog: Catalog, project: str | None, days: int) -> list[KeyReport]:
-    """Of the keys that called in the last `days`, with what they met in that time. Counts are not limited to it."""
+    """Of the keys that called in the last `days`, with what they met in that time."""
     rows = await keys.activity.since(project, int(time.time()) - days * 86400)
     labels = {entry.id: entry.label for entry in await keys.entries()}
     of_calls = sorted((row for row in rows if row.kind != "audit"), key=_key_of)

@@ -76,6 +76,8 @@ class Generation:
             raise error.with_headers(stored_id | (NO_RETRY if rounds.has_run_tools else {}))  # or tools would run twice
         if error:
             record_failed_response(ended.id, error.status, error.code)
+            activity = self.backend.store.keys.activity
+            activity.note(self.meter.caller, "refused" if error.status < 500 else "failed", "/responses", error.code)
         if outbox and not options.background:  # whoever follows a job makes its last event from the stored response
             outbox.events.append(Ended(ended))
             await outbox.flush()

@@ -90,6 +90,7 @@ class Responses:
 
     async def start_in_background(self, generation: Generation) -> Response:
         generation.check_tools()
+        await self._backend.upstream.limits.check_budget(generation.meter.caller.project)
         return await self.jobs.start(generation)
 
     async def count_tokens(self, caller: Caller, request: ResponseRequest, adjustments: Adjustments) -> int:

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from app.protocol.response import Chain
 from app.protocol.usage import Caller, Spent
-from app.store import access_log
+from app.store import access_log, refusals
 from app.store.audit import exporting, importing, owners, reading, sessions
 from app.store.db.database import Database, DiskFull
 from app.store.erasure import erase, retention
@@ -92,6 +92,9 @@ class AuditStore:
 
     async def spent(self, project: str) -> Spent:
         return await self._database.read(quotas.spent, project, time.time())
+
+    async def refusals_by_id(self, project: str | None, any_id: str) -> list[refusals.Refusal]:
+        return await self._database.read(refusals.find, project, any_id)
 
     async def calls_by_id(self, project: str | None, any_id: str) -> list[UnstoredCall]:
         """By a reply id, a request id or the client's own request id."""

@@ -4,15 +4,16 @@ import asyncio
 import contextlib
 import re
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import AsyncIterator
-from typing import Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
 from msgspec import Struct
 
 from app.errors import StoreError
 from app.protocol.usage import Caller
+from app.store import refusals
 from app.store.db.database import Database
 from app.store.db.dialects import insert_into, take_lock
 from app.store.schema import Name, metadata
@@ -20,6 +21,7 @@ from app.store.schema import Name, metadata
 Kind = Literal["call", "audit", "stand_in", "adjusted", "refused", "failed"]
 _Group = tuple[str, str, Kind]  # project, key id and kind
 _Counts = dict[_Group, Counter[tuple[str, str]]]
+_Refusals = dict[tuple[str, str], deque[refusals.Refusal]]  # by project and key id
 
 FLUSH_SECONDS = 2
 MAX_SUBJECTS = 100
@@ -33,6 +35,7 @@ key_activity = sa.Table(
     "key_activity",
     metadata,
     *(sa.Column(name, Name, primary_key=True) for name in ("project", "key_id", "kind", "subject", "detail")),
+    sa.Column("day", sa.BigInteger, primary_key=True, autoincrement=False),
     sa.Column("times", sa.BigInteger, nullable=False),
     sa.Column("last_seen_at", sa.BigInteger, nullable=False),
     sqlite_with_rowid=False,
@@ -53,6 +56,7 @@ class KeyActivity:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._counts: _Counts = defaultdict(Counter)
+        self._refusals: _Refusals = {}
 
     def note(self, caller: Caller, kind: Kind, subject: str = "", detail: str = "") -> None:
         counts = self._counts[caller.project, caller.key_id, kind]
@@ -62,21 +66,29 @@ class KeyActivity:
                 subject, detail = OTHER, ""
         counts[subject, detail] += 1
 
+    def note_refusal(self, refusal: refusals.Refusal) -> None:
+        key = refusal.project, refusal.key_id
+        self._refusals.setdefault(key, deque(maxlen=refusals.KEPT_FOR_A_KEY)).append(refusal)
+
     async def since(self, project: str | None, earliest: int) -> list[Activity]:
         await self.flush()
-        query = key_activity.select().where(key_activity.c.last_seen_at >= earliest)
-        query = query.where(key_activity.c.project == project) if project else query
+        columns, names = key_activity.c, key_activity.c["project", "key_id", "kind", "subject", "detail"]
+        totals = sa.cast(sa.func.sum(columns.times), sa.BigInteger), sa.func.max(columns.last_seen_at)
+        query: sa.Select[*tuple[Any, ...]] = sa.select(*names, *totals)
+        query = query.where(columns.last_seen_at >= earliest).group_by(*names)
+        query = query.where(columns.project == project) if project else query
         return await self._database.read(lambda connection: [Activity(*row) for row in connection.execute(query)])
 
     async def flush(self) -> None:
         counts, self._counts = self._counts, defaultdict(Counter)
+        refused, self._refusals = self._refusals, {}
         try:
-            if counts:
-                await self._database.write(_add, counts)
+            if counts or refused:
+                await self._database.write(_add, counts, refused)
         except StoreError:  # the database has logged why
             for group, later in self._counts.items():
                 counts[group] += later
-            self._counts = counts
+            self._counts, self._refusals = counts, refused | self._refusals
 
     @contextlib.asynccontextmanager
     async def flushing(self) -> AsyncIterator[None]:
@@ -94,18 +106,20 @@ class KeyActivity:
                 await asyncio.wait_for(self.flush(), FLUSH_SECONDS)
 
 
-def _add(connection: sa.Connection, counts: _Counts) -> None:
+def _add(connection: sa.Connection, counts: _Counts, refused: _Refusals) -> None:
     take_lock(connection, b"keys")  # or two workers could each find room for the last subject
-    now, columns, rows = int(time.time()), key_activity.c, []
+    for key, of_key in refused.items():
+        refusals.add(connection, *key, of_key)
+    now, columns = int(time.time()), key_activity.c
+    insert = insert_into(connection.dialect, key_activity).values(day=now // 86400, last_seen_at=now)
+    changes = {"times": columns.times + insert.excluded.times, "last_seen_at": now}
+    upsert = insert.on_conflict_do_update(index_elements=key_activity.primary_key, set_=changes)
     for (project, key_id, kind), subjects in counts.items():
         group = {"project": project, "key_id": key_id, "kind": kind}
-        if subjects.keys() != {("", "")}:
-            subjects = _within_limit(connection, group, subjects, now)
-        for (subject, detail), times in subjects.items():
-            rows.append(group | {"subject": subject, "detail": detail, "times": times, "last_seen_at": now})
-    insert = insert_into(connection.dialect, key_activity)
-    changes = {"times": columns.times + insert.excluded.times, "last_seen_at": insert.excluded.last_seen_at}
-    connection.execute(insert.on_conflict_do_update(index_elements=key_activity.primary_key, set_=changes), rows)
+        kept = _within_limit(connection, group, subjects, now).items()
+        connection.execute(
+            upsert, [group | {"subject": name, "detail": detail, "times": n} for (name, detail), n in kept]
+        )
 
 
 def _within_limit(

@@ -15,10 +15,11 @@ from app.store import access_log
 from app.store.db.database import Database
 from app.store.key_activity import OTHER, Activity, KeyActivity, key_activity
 from app.store.records import PROJECT_NAME
+from app.store.refusals import Refusal
 from app.store.schema import keys
 from app.store.secrets import secret_for
 
-__all__ = ["OTHER", "Activity", "KeyActivity", "KeyEntry", "Keys", "digest_of", "new_key"]
+__all__ = ["OTHER", "Activity", "KeyActivity", "KeyEntry", "Keys", "Refusal", "digest_of", "new_key"]
 
 MAX_LABEL = 100
 
@@ -93,15 +94,11 @@ class Keys:
         await self._database.write(insert)
         return key_id
 
-    async def caller_of(self, digest: bytes) -> Caller | None:
-        """None for a key that does not work. The report then tells of one that once did."""
-        if (key := await self._entry(keys.c.digest == digest)) and key.state != "active":
-            self.activity.note(key.caller, "refused", "Authorization", f"key_{key.state}")
-        return key.caller if key and key.state == "active" else None
+    async def by_digest(self, digest: bytes) -> KeyEntry | None:
+        return await self._entry(keys.c.digest == digest)
 
-    async def caller_with_id(self, key_id: str) -> Caller | None:
-        key = await self._entry(keys.c.id == key_id)
-        return key.caller if key and key.state == "active" else None
+    async def by_id(self, key_id: str) -> KeyEntry | None:
+        return await self._entry(keys.c.id == key_id)
 
     async def _entry(self, which: sa.ColumnElement[bool]) -> KeyEntry | None:
         row = await self._database.read(lambda connection: connection.execute(_ENTRIES.where(which)).first())

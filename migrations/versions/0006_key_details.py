@@ -15,7 +15,18 @@ def upgrade() -> None:
     op.create_table(
         "key_activity",
         *(sa.Column(name, Name, primary_key=True) for name in ("project", "key_id", "kind", "subject", "detail")),
+        sa.Column("day", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("times", sa.BigInteger, nullable=False),
         sa.Column("last_seen_at", sa.BigInteger, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "refusals",
+        *(sa.Column(name, Name, primary_key=True) for name in ("project", "key_id", "request_id")),
+        sa.Column("client_request_id", Name),
+        sa.Column("at", sa.BigInteger, nullable=False),
+        sa.Column("route", sa.Text, nullable=False),
+        sa.Column("status", sa.Integer, nullable=False),
+        sa.Column("code", sa.Text, nullable=False),
         sqlite_with_rowid=False,
     )

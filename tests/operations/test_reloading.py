@@ -27,4 +27,5 @@ def test_a_change_applies_without_dropping_a_call_and_a_bad_one_is_refused(own_g
     assert re.findall(r"no key has the project '(\w+)'", gateway.log()) == ["Shopp", "capped"]
     assert [call.body["model"] for call in sarvam.calls] == ["gemma4", "glm5.3"]
     capped = gateway.http(gateway.new_key("capped"))
-    assert capped.post("/responses", json={"model": "bot", "input": "hi"}).status_code == 402
+    bodies = [{"model": "bot", "input": "hi", "background": background} for background in (False, True)]
+    assert [capped.post("/responses", json=body).status_code for body in bodies] == [402, 402]

@@ -7,9 +7,10 @@ import pytest
 
 from app.config import Config
 from app.report.advice import explain
-from app.simulator import Fault
+from app.simulator import Fault, Reply
 from app.store.key_activity import MAX_SUBJECTS, Activity
 from app.upstream.catalog import Catalog
+from tests.console.support import Reader
 from tests.support.talk import MODEL
 
 LLAMA = "accounts/fireworks/models/llama-v3p1-8b-instruct"
@@ -132,3 +133,43 @@ def test_an_app_whose_key_has_expired_shows_in_the_command(gateway, project):
     printed = gateway.smriti("report", "--project", project).stdout
     assert printed.startswith(f"{project}, Till (key_")
     assert f"smriti keys create --project {project}" in printed
+
+
+@pytest.mark.on_both_databases
+def test_counts_are_those_of_the_period(gateway, project):
+    http = gateway.http(gateway.new_key(project))
+    chat(http, model=LLAMA)
+    report(gateway, project)
+    earlier = "UPDATE key_activity SET day = day - 3, last_seen_at = last_seen_at - 259200 WHERE project = :project"
+    gateway.database.sql(earlier, project=project)
+    chat(http)
+
+    periods = [report(gateway, project, days=days)[0] for days in (1, 7)]
+
+    assert [(key["verdict"], key["calls"]) for key in periods] == [("unchanged", 1), ("changed", 2)]
+
+
+@pytest.mark.on_both_databases
+def test_a_request_that_reached_no_model_can_be_traced(gateway, project):
+    viewer, named = gateway.new_key(project, "viewer"), {"x-request-id": f"order-{project}"}
+    wrong_role = gateway.http(viewer).post("/responses", json={}, headers=named)
+    gateway.http(gateway.new_key(project)).post("/responses", json={"model": GUARD, "input": SECRET}, headers=named)
+    assert len(report(gateway, project)) == 2
+
+    def traced(key):
+        found = gateway.http(key).get(f"{gateway.origin}/audit/requests", params={"id": named["x-request-id"]})
+        return [(trace["refusal"]["status"], trace["refusal"]["code"]) for trace in found.json()["data"]]
+
+    assert traced(viewer) == [(403, "forbidden"), (404, "model_not_found")]
+    assert traced(gateway.new_key(role="viewer")) == []
+    assert "403 forbidden" in gateway.smriti("show", wrong_role.headers["x-request-id"]).stdout
+    with Reader(gateway) as reader:
+        reader.sign_in(viewer)
+        assert "404 model_not_found. No model was called." in reader.read("/requests", id=named["x-request-id"])
+
+
+def test_a_stream_that_fails_after_its_200_is_in_it(gateway, project, sarvam):
+    sarvam.script(Reply("one two three", fail_after=1))
+    gateway.http(gateway.new_key(project)).post("/responses", json={"model": MODEL, "input": "hi", "stream": True})
+
+    assert [key["verdict"] for key in report(gateway, project)] == ["failed"]

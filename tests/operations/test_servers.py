@@ -20,7 +20,7 @@ SERVERS = {
 
 @pytest.fixture(params=SERVERS)
 def served(request, tmp_path, new_database, sarvam):
-    gateway = Gateway(tmp_path, new_database("sqlite"), sarvam)
+    gateway = Gateway(tmp_path, new_database("sqlite"), sarvam, SMRITI_LOG_LEVEL="info")
     gateway.command = [sys.executable, "-m", *SERVERS[request.param].format(gateway.port).split()]
     yield gateway.start()
     gateway.stop()
@@ -39,6 +39,7 @@ def test_a_chain_and_a_hang_up_on_a_plain_server(served, sarvam):
 
     eventually(lambda: [call.abandoned for call in sarvam.calls[2:]] == [True, True])
     eventually(lambda: client.responses.retrieve(response_id).status == "cancelled")
+    assert '"project": "default"' in served.log()
 
 
 async def test_settings_and_the_upstream_transport_can_be_injected(tmp_path):

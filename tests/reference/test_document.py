@@ -73,7 +73,7 @@ def test_the_requests_on_the_page_run_as_they_are_copied(gateway):
 
     assert printed[0] == b"[simulated] Your name is Asha.\n"
     assert {"response", "chat.completion"} <= {json.loads(reply).get("object") for reply in printed[1:]}
-    assert not any("error" in json.loads(reply) and json.loads(reply)["error"] for reply in printed[1:])
+    assert [error for reply in printed[1:] if (error := json.loads(reply).get("error"))] == []
 
 
 def test_every_schema_is_valid():

@@ -18,6 +18,7 @@ def described(
     body: Json | None = None,
     *,
     query: type | Json | None = None,
+    required: str | None = None,
     event: str | None = None,
     text_types: Sequence[str] = (),
     example: Json | None = None,
@@ -30,7 +31,10 @@ def described(
         content["text/event-stream"] = {"x-itemSchema": ref(event)}
     fields = fields_of(query) if isinstance(query, type) else query or {}
     operation: Json = {
-        "parameters": [{"name": name, "in": "query", "schema": _never_null(field)} for name, field in fields.items()],
+        "parameters": [
+            {"name": name, "in": "query", "required": name == required, "schema": _never_null(field)}
+            for name, field in fields.items()
+        ],
         "responses": {"200": {"content": content}},
     }
     if body:

@@ -31,16 +31,25 @@ def render(document: Json, origin: str) -> str:
     sections: dict[str, list[Json]] = {}
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
-            shown = operation | {"method": method.upper(), "path": path, "curl": _curl(origin + path, operation)}
+            shown = operation | {
+                "method": method.upper(),
+                "path": path,
+                "curl": _curl(method, origin + path, operation),
+            }
             sections.setdefault(operation["tags"][0], []).append(shown)
     base_url = encode(f"{origin}/inference/v1").decode()
     return templates.get_template("page.html").render(document, sections=sections, url=base_url, model=EXAMPLE_MODEL)
 
 
-def _curl(url: str, operation: Json) -> str | None:
+def _curl(method: str, url: str, operation: Json) -> str | None:
+    """None for a request that needs an id or a value of the reader's own."""
+    key = '-H "Authorization: Bearer $SMRITI_KEY"'
+    is_json = JSON in operation["responses"].get("200", {}).get("content", {})
+    if method == "get" and is_json and not any(each.get("required") for each in operation.get("parameters", ())):
+        return f"curl {shlex.quote(url)} {key}"
     if not (example := "requestBody" in operation and operation["requestBody"]["content"][JSON].get("example")):
         return None
-    headers = f'-H "Authorization: Bearer $SMRITI_KEY" -H "Content-Type: {JSON}"'
+    headers = f'{key} -H "Content-Type: {JSON}"'
     return f"curl {shlex.quote(url)} \\\n  {headers} \\\n  -d {shlex.quote(encode(example).decode())}"
 
 

@@ -85,9 +85,9 @@ def _parameters(names: tuple[str, ...]) -> Json:
     return dict(("metadata.KEY", metadata) if name == _METADATA else (name, fields[name]) for name in names)
 
 
-def _list_of(entry: object, parameters: tuple[str, ...] = ()) -> Json:
+def _list_of(entry: object, parameters: tuple[str, ...] = (), required: str | None = None) -> Json:
     reply = record(object=word("list"), data=array(entry), next_cursor=str | None)
-    return described(reply, query=_parameters(parameters))
+    return described(reply, query=_parameters(parameters), required=required)
 
 
 @router.get("/projects", openapi_extra=_list_of(str))
@@ -124,7 +124,7 @@ async def search(exchange: AuditExchange) -> Response:
     )
 
 
-@router.get("/user", openapi_extra=_list_of(ref("AuditThreadShare"), _USER))
+@router.get("/user", openapi_extra=_list_of(ref("AuditThreadShare"), _USER, required="user"))
 async def holdings(exchange: AuditExchange) -> Response:
     """List what exporting or erasing a user would cover, thread by thread."""
     audit, query = exchange.services.audit, _query(exchange, *_USER)
@@ -140,7 +140,7 @@ async def sent_request(id: str, number: int, exchange: AuditExchange) -> Respons
     return JsonReply(await exchange.services.audit.sent_request(exchange.caller, id, number))
 
 
-@router.get("/requests", openapi_extra=_list_of(ref("AuditTrace"), ("id",)))
+@router.get("/requests", openapi_extra=_list_of(ref("AuditTrace"), ("id",), required="id"))
 async def traces(exchange: AuditExchange) -> Response:
     """Find a request's calls, tries and waits by its request id, the client's own, or its reply's id."""
     if not (any_id := _query(exchange, "id").id):

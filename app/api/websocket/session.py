@@ -6,13 +6,12 @@ from functools import partial
 
 from fastapi import WebSocket, WebSocketDisconnect, status
 
-from app.api.middleware import begin_request
+from app.api.middleware import begin_request, end_request
 from app.api.replies import FAREWELL_SECONDS, JsonReply, StallGuard, error_body
 from app.api.websocket.lanes import Lanes
 from app.api.websocket.turn import TURNS_AT_ONCE, Shared, Turn, connection_limit_reached
 from app.encoders.websocket import error_message
 from app.errors import HUNG_UP, ApiError
-from app.observing import record_request, route_of
 from app.protocol.usage import Caller
 
 LIFETIME_SECONDS = 3600
@@ -25,7 +24,7 @@ async def serve_socket(socket: WebSocket) -> None:
     try:
         caller = await socket.app.state.services.authenticator.by_headers(socket.headers, "call")
     except ApiError as error:
-        record_request("WEBSOCKET", route_of(socket.scope), error.status, error.code, 0)
+        end_request(socket.scope, error.status, error.code, 0)
         await socket.send_denial_response(JsonReply(error_body(error), error.status, error.headers))
         return
     await socket.accept(headers=[(b"x-request-id", request_id.encode())])

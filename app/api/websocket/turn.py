@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from fastapi import WebSocket, status
 
 from app.api.exchange import Exchange
-from app.api.middleware import HUNG_UP_STATUS, begin_request
+from app.api.middleware import HUNG_UP_STATUS, begin_request, end_request
 from app.api.websocket.lanes import Lane, Lanes, read_lane_name
 from app.encoders.stream import EventStream, Write
 from app.encoders.websocket import SocketEncoder, error_message
 from app.errors import HUNG_UP, InvalidRequest, RateLimited, ShuttingDown, Unauthorized, as_api_error
-from app.observing import record_request, route_of
 from app.protocol import adjustments
 from app.protocol.codec import Json, convert, encode, invalid
 from app.protocol.offload import offloaded
@@ -64,7 +63,7 @@ class Turn:
                 if code == "previous_response_not_found":  # HTTP has 404 for it, but the protocol asks for 400
                     error.status = 400
                 await self._shared.write(error_message(error, self._lane_name, self._headers()))
-        record_request("WEBSOCKET", route_of(self._shared.socket.scope), outcome, code, time.perf_counter() - started)
+        end_request(self._shared.socket.scope, outcome, code, time.perf_counter() - started)
 
     async def _handle(self, body: Json) -> None:
         shared, kind = self._shared, body.pop("type", None)

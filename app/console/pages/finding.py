@@ -48,5 +48,5 @@ async def find(context: SignedIn) -> Response:
 
 async def requests(context: SignedIn) -> Response:
     if not (traces := await context.audit.traces(context.auditor, context.query("id"))):
-        raise NotFound("No request that reached a model has this id.")
+        raise NotFound("No request has this id.")
     return await context.page("requests.html", traces=traces)
