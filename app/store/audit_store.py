@@ -167,14 +167,11 @@ class AuditStore:
     async def key_labels(self, project: str | None) -> dict[str, str]:
         return await self._database.read(access_log.key_labels, project)
 
-    async def begin_session(self, digest: bytes, key_id: str, seconds: int) -> None:
-        await self._database.write(sessions.begin, digest, key_id, seconds)
+    async def end_session(self, session_id: str, expires_at: int) -> None:
+        await self._database.write(sessions.end, session_id, expires_at)
 
-    async def key_id_of_session(self, digest: bytes) -> str | None:
-        return await self._database.look_up(sessions.key_id_of, digest)
-
-    async def end_session(self, digest: bytes) -> None:
-        await self._database.write(sessions.end, digest)
+    async def has_session_ended(self, session_id: str) -> bool:
+        return await self._database.look_up(sessions.has_ended, session_id)
 
     async def export(self, filters: Filters, thread: Thread | None, whole_threads: bool) -> exporting.Pages:
         """The pages of that thread, of a user's turns, or else of each thread with a turn that passes the filters."""

@@ -40,9 +40,8 @@ def upgrade() -> None:
         op.execute("ALTER TABLE conversation_tags ALTER tag SET STATISTICS 0")
     extend_access_log(is_sqlite)
     op.create_table(
-        "console_sessions",
-        sa.Column("digest", sa.LargeBinary, primary_key=True),
-        sa.Column("key_id", Name, nullable=False),
+        "ended_sessions",
+        sa.Column("id", Name, primary_key=True),
         sa.Column("expires_at", sa.BigInteger, nullable=False),
     )
     op.bulk_insert(op.create_table("usage_zone", sa.Column("name", Name, primary_key=True)), [{"name": "UTC"}])

@@ -61,7 +61,9 @@ def test_signing_out_ends_a_copy_of_the_cookie_too(gateway, auditor):
         with Reader(gateway, cookies={COOKIE: value}) as reader:
             return reader.get("/console").status_code
 
-    assert [status_with(value) for value in (cookie, cookie[:-1], "...")] == [200, 303, 303]
+    session_id, key_id, expires_at, signature = cookie.split(".")
+    altered = [f"{session_id}.sarvam.{expires_at}.{signature}", f"0.{key_id}.{expires_at}.{signature}", cookie[:-1]]
+    assert [status_with(value) for value in (cookie, *altered, "...")] == [200, 303, 303, 303, 303]
     auditor.post("/console/sign-out", data=auditor.form())
     assert status_with(cookie) == 303
 

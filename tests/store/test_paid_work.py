@@ -12,7 +12,9 @@ from app.store.db.connect import open_database
 from app.store.db.database import Database, Outage
 from app.store.turns import status
 from app.store.turns.status import renew_and_expire_leases
+from tests.console.support import Reader
 from tests.store.calls import begin
+from tests.support.gateway import SARVAM_KEY
 from tests.support.talk import MODEL, say
 from tests.support.waiting import eventually
 
@@ -98,5 +100,10 @@ def test_a_full_disk_stops_the_spending_keeps_the_answer_and_heals(own_gateway, 
             assert (len(sarvam.calls), http.get(f"{gateway.origin}/readyz").status_code) == (2, 503)
             assert client.responses.retrieve(first.id) == first
             assert first.id in http.get(f"{gateway.origin}/audit/export").text
+            with Reader(gateway) as reader:
+                assert reader.sign_in(SARVAM_KEY).status_code == 303
+                assert first.id in reader.get("/console/export?format=csv").text
+                farewell = reader.post("/console/sign-out", data=reader.form(), follow_redirects=True)
+                assert ("This browser is signed out" in farewell.text, dict(reader.cookies)) == (True, {})
         assert client.responses.retrieve(paid.result().id).status == "completed"
     assert say(client, "hi").status == "completed"

@@ -150,6 +150,7 @@ class Database:
             self.sql(
                 "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
                 "CREATE TRIGGER no_room BEFORE INSERT OR UPDATE ON contents EXECUTE FUNCTION no_room();"
+                "CREATE TRIGGER no_room BEFORE INSERT ON ended_sessions EXECUTE FUNCTION no_room();"
                 "CREATE TRIGGER no_room BEFORE INSERT ON access_log EXECUTE FUNCTION no_room()"
             )
         try:

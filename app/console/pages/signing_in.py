@@ -7,12 +7,19 @@ from app.console.guards import is_behind_tls, read_form
 from app.console.page_context import SignedIn
 from app.console.rendering import ROOT, address_of, link, own_address, redirect, render
 from app.console.sessions import COOKIE, LIFETIME_SECONDS, Sessions
-from app.errors import Forbidden, Unauthorized
+from app.errors import Forbidden, StoreError, Unauthorized
+
+_UNRECORDED = (
+    "This browser is signed out, but the database could not record that. "
+    "If anyone copied the session's cookie, it works until it expires or its key is revoked."
+)
 
 
 async def sign_in(request: Request) -> Response:
     if request.method != "POST":
-        return await render(request, "sign_in.html", problem=None)
+        return await render(
+            request, "sign_in.html", problem=_UNRECORDED if "unrecorded" in request.query_params else None
+        )
     form = await read_form(request)
     try:
         cookie = await Sessions(request.app.state.services).begin(form.get("key", "").strip())
@@ -23,8 +30,13 @@ async def sign_in(request: Request) -> Response:
 
 
 async def sign_out(context: SignedIn) -> Response:
-    await Sessions(context.services).end(context.request.cookies[COOKIE])
-    return _with_cookie(redirect(link("/sign-in")), context.request, "", 0)
+    try:
+        await Sessions(context.services).end(context.session)
+    except StoreError:
+        reply = redirect(link("/sign-in", unrecorded=1))
+    else:
+        reply = redirect(link("/sign-in"))
+    return _with_cookie(reply, context.request, "", 0)
 
 
 def ask_to_sign_in(request: Request) -> Response:

@@ -1,23 +1,21 @@
-"""The console's sessions. They are stored, so that signing out ends one on every worker."""
+"""The console's sessions that were signed out of. Each is kept until it would have expired."""
 
 import time
 
 import sqlalchemy as sa
 
-from app.store.audit.tables import console_sessions as sessions
+from app.store.audit.tables import ended_sessions
+from app.store.db.dialects import insert_if_absent
+
+_CLOCK_SKEW_SECONDS = 3600  # a replica whose clock is behind still takes the cookie for a while
 
 
-def begin(connection: sa.Connection, digest: bytes, key_id: str, seconds: int) -> None:
-    now = int(time.time())
-    connection.execute(sessions.delete().where(sessions.c.expires_at <= now))
-    connection.execute(sessions.insert().values(digest=digest, key_id=key_id, expires_at=now + seconds))
+def end(connection: sa.Connection, session_id: str, expires_at: int) -> None:
+    long_expired = ended_sessions.c.expires_at < int(time.time()) - _CLOCK_SKEW_SECONDS
+    connection.execute(ended_sessions.delete().where(long_expired))
+    row = {"id": session_id, "expires_at": expires_at}
+    connection.execute(insert_if_absent(connection.dialect, ended_sessions), row)
 
 
-def key_id_of(connection: sa.Connection, digest: bytes) -> str | None:
-    is_open = (sessions.c.digest == digest) & (sessions.c.expires_at > int(time.time()))
-    key_id: str | None = connection.scalar(sa.select(sessions.c.key_id).where(is_open))
-    return key_id
-
-
-def end(connection: sa.Connection, digest: bytes) -> None:
-    connection.execute(sessions.delete().where(sessions.c.digest == digest))
+def has_ended(connection: sa.Connection, session_id: str) -> bool:
+    return connection.scalar(sa.select(ended_sessions.c.id).where(ended_sessions.c.id == session_id)) is not None

@@ -64,10 +64,9 @@ conversation_tags = sa.Table(
     sqlite_with_rowid=False,
 )
 
-console_sessions = sa.Table(
-    "console_sessions",
+ended_sessions = sa.Table(
+    "ended_sessions",
     metadata,
-    sa.Column("digest", sa.LargeBinary, primary_key=True),
-    sa.Column("key_id", Name, nullable=False),
+    sa.Column("id", Name, primary_key=True),
     sa.Column("expires_at", sa.BigInteger, nullable=False),
 )
