@@ -343,9 +343,13 @@ def summaries_in(items: list[Item]) -> list[Compaction]:
     return [item for item in items if type(item) is Compaction and item.text]
 
 
-def without_summaries(items: list[Item]) -> list[Item]:
-    """Each leaves a blank, so that the other items keep their places."""
-    return [Compaction(id=item.id, hidden=True) if type(item) is Compaction else item for item in items]
+def without_summaries(items: list[Item], covering: set[str] | None = None) -> list[Item]:
+    """All, or those that cover any of these turns. Each leaves a blank, so that the other items keep their places."""
+
+    def goes(item: Item) -> bool:
+        return type(item) is Compaction and (covering is None or not covering.isdisjoint(item.covers))
+
+    return [Compaction(id=item.id, hidden=True) if goes(item) else item for item in items]
 
 
 def text_of(parts: list[Part], separator: str = "") -> str:

@@ -31,6 +31,8 @@ class Failure(Struct):
 class PromptSize(Struct, frozen=True):
     items: int
     tokens: int
+    failed_at: int = 0
+    """The tokens at which a summary last failed, if none has been written since."""
 
 
 class Outcome(Struct, omit_defaults=True):

@@ -11,7 +11,7 @@ from app.fitting.tokens import estimate_item
 from app.journal import Journal
 from app.protocol.ids import turn_of
 from app.protocol.items import Compaction, summaries_in
-from app.protocol.response import Turn
+from app.protocol.response import PromptSize, Turn
 from app.protocol.sealing import Seal
 from app.responses.output import Draft, Output
 from app.responses.prompt import Prompt
@@ -21,6 +21,7 @@ from app.upstream.limits import OverBudget
 
 WINDOW_SHARE = 0.75  # the rest is left for the summary, or the answer
 LEAST_SAVING = 0.25  # of the threshold; or a prompt that is mostly instructions and tools would be compacted each turn
+RETRY_GROWTH = 1.25  # a failed summary is paid for too, so the next try waits until the history has grown
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,9 @@ def estimate_saving(prompt: Prompt) -> float:
 class Compactor:
     def __init__(self, rounds: _Rounds, policy: Policy) -> None:
         self._rounds, self._policy = rounds, policy
+        outcome = rounds.response.outcome if rounds.meter.has_answer else rounds.prompt.chain.last_outcome
+        self._last_size = None if summaries_in(rounds.prompt.new_input) else outcome.prompt_size
+        self._failed_at = self._last_size.failed_at if self._last_size else 0
 
     async def compact_as_asked(self) -> None:
         """The item is opened first, so that a stream shows progress. A failure is the response's."""
@@ -62,9 +66,14 @@ class Compactor:
         prompt = self._rounds.prompt
         assert self._policy.threshold
         threshold = min(self._policy.threshold, WINDOW_SHARE * (prompt.model.context or float("inf")))
-        if is_due := self._expected_tokens() > threshold and estimate_saving(prompt) >= threshold * LEAST_SAVING:
+        is_over = self._expected_tokens() > max(threshold, self._failed_at * RETRY_GROWTH)
+        if is_due := is_over and estimate_saving(prompt) >= threshold * LEAST_SAVING:
             await self._compact_and_go_on(may_fit=self._may_fit())
         return is_due
+
+    def note_answer(self) -> None:
+        tokens = self._rounds.meter.calls[-1].usage.input_tokens
+        self._rounds.response.outcome.prompt_size = PromptSize(len(self._rounds.prompt.items), tokens, self._failed_at)
 
     async def make_room(self) -> None:
         """The upstream found the history too long."""
@@ -78,7 +87,9 @@ class Compactor:
             raise
         except ApiError:
             rounds.meter.adjustments.history("compaction-failed")
+            self._failed_at = round(self._expected_tokens())
             return
+        self._failed_at = 0
         rounds.output.add(summary)
         rounds.meter.adjustments.history("compacted")
         if rounds.response.options.background:  # its events are stored, and an erasure has to be able to find them
@@ -113,10 +124,8 @@ class Compactor:
 
     def _expected_tokens(self) -> float:
         """The last call's real count, and an estimate of what has been added since."""
-        prompt = self._rounds.prompt
-        is_first_round = not self._rounds.meter.has_answer
-        size = (prompt.chain.last_outcome if is_first_round else self._rounds.response.outcome).prompt_size
-        if size and size.items <= len(prompt.items) and not summaries_in(prompt.new_input):
+        prompt, size = self._rounds.prompt, self._last_size
+        if size and size.items <= len(prompt.items):
             return size.tokens + sum(map(estimate_item, prompt.items[size.items :]))
         return prompt.estimate_tokens()
 

@@ -10,7 +10,7 @@ from app.fitting.think_tags import choice_reader
 from app.journal import Journal
 from app.protocol.codec import Json
 from app.protocol.items import AnyRun, ApprovalRequest, FunctionCall, Message, text_of
-from app.protocol.response import PromptSize, Response
+from app.protocol.response import Response
 from app.responses.assembler import Assembler
 from app.responses.compaction import Compactor, Policy, estimate_saving
 from app.responses.outbox import Outbox
@@ -132,6 +132,8 @@ class Rounds:
             reply = await self.meter.call(self, self._read, self.read_history_again)
         if reply is None:
             raise broke_off(self.prompt.model.provider)
+        if compactor:
+            compactor.note_answer()
         if reply.status != "incomplete":
             return None
         reason = reply.incomplete_details and reply.incomplete_details.reason
@@ -153,8 +155,6 @@ class Rounds:
         if assembler.reply:
             outcome, usage = self.response.outcome, self.meter.calls[-1].usage
             outcome.usage, outcome.context_tokens = self.meter.usage, usage.input_tokens + usage.output_tokens
-            if self.compaction:
-                outcome.prompt_size = PromptSize(len(self.prompt.items), usage.input_tokens)
         return assembler.reply
 
     async def _read_chat(self, answer: Answer, assembler: Assembler) -> None:

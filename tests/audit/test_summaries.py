@@ -98,6 +98,16 @@ def test_an_erasure_follows_a_summary_into_other_threads(gateway, client, http, 
     is_gone(gateway, marker)
 
 
+def test_a_summary_that_does_not_cover_the_erased_turn_stays_beside_one_that_goes(client, sarvam):
+    [carried] = client.responses.compact(model=MODEL, input="#carried").output
+    [first] = chain_of(client, "a")
+    both = say(client, [carried.to_dict(), TRIGGER], first)
+    client.responses.delete(first.id)
+    say(client, "b", both)
+
+    assert heard(sarvam) == [summary_line("#carried"), "user: b"]
+
+
 def test_deleting_a_conversations_item_reaches_a_background_summary(gateway, client, sarvam, marker):
     conversation = client.conversations.create(items=[{"role": "user", "content": f"#{marker}"}]).id
     summary = say(client, [TRIGGER], conversation=conversation, background=True, stream=True).output[0]

@@ -125,6 +125,8 @@ def test_a_summary_that_fails_forgets_nothing(client, http, sarvam, failure):
     reply = http.post("/responses", json=body | above(100))
 
     assert (adjusted(reply), heard(sarvam)[0]) == (["history=compaction-failed"], f"user: #a{PADDING}")
+    next_turn = http.post("/responses", json=body | above(100) | {"previous_response_id": reply.json()["id"]})
+    assert adjusted(next_turn) == [""]
     assert http.post("/responses/compact", json=body).status_code in (400, 502)
     failed = say(client, [TRIGGER], first, stream=True)
     say(client, "c", failed)

@@ -6,6 +6,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -17,6 +18,7 @@ from app.store.audit.reading import KEYS_AND_SIZES, one_batch
 from app.store.db.database import Database
 from app.store.db.dialects import Scrubbed, insert_if_absent, is_among, is_in_project
 from app.store.erasure import ordering, summaries
+from app.store.erasure.summaries import Covering
 from app.store.payloads import Rows, by_turn, digests_of, input_of, output_of, rewritten_row
 from app.store.schema import blobs, contents, erased_items, events, is_row, row_key, threads, turns
 from app.store.search.indexing import unindex
@@ -214,11 +216,11 @@ def erase_item(connection: sa.Connection, project: str, turn_id: str, item_id: s
 
 def erase_summaries(connection: sa.Connection, project: str, turn_id: str) -> None:
     """For a turn that is being saved, so that no other summary covers it yet."""
-    _invalidate_cached_chains(connection, project, _blank_summaries(connection, project, {turn_id}))
+    _invalidate_cached_chains(connection, project, _blank_summaries(connection, project, {turn_id: {turn_id}}))
 
 
-def _lock_with_summaries(connection: sa.Connection, project: str, which: sa.ColumnElement[bool]) -> set[str]:
-    """Gives the turns whose summaries cover these. If there are any, all are locked, in the order that saves use."""
+def _lock_with_summaries(connection: sa.Connection, project: str, which: sa.ColumnElement[bool]) -> Covering:
+    """Gives the summaries that cover these turns. If there are any, all are locked, in the order that saves use."""
     summaries.lock(connection)
     if covering := summaries.covering(connection, project, which):
         every = is_in_project(turns.c.id, project, [*covering, *connection.scalars(sa.select(turns.c.id).where(which))])
@@ -226,15 +228,17 @@ def _lock_with_summaries(connection: sa.Connection, project: str, which: sa.Colu
     return covering
 
 
-def _blank_summaries(connection: sa.Connection, project: str, turn_ids: set[str]) -> set[str]:
-    """Gives the turns' threads."""
-    if not turn_ids:
+def _blank_summaries(connection: sa.Connection, project: str, covering: Covering) -> set[str]:
+    """Gives the threads that held them."""
+    if not covering:
         return set()
-    live = sa.select(turns.c.id, turns.c.thread_id).where(is_in_project(turns.c.id, project, turn_ids), _IS_LIVE)
+    live = sa.select(turns.c.id, turns.c.thread_id).where(is_in_project(turns.c.id, project, covering), _IS_LIVE)
     found = connection.execute(live).all()
+    summaries.remove(connection, covering)
     for turn in found:
-        _rewrite(connection, project, _rows_of(connection, turn.id), without_summaries)
-    summaries.remove(connection, turn_ids)
+        rows, edit = _rows_of(connection, turn.id), partial(without_summaries, covering=covering[turn.id])
+        _rewrite(connection, project, rows, edit)
+        summaries.add(connection, summaries.rows_for(project, turn.id, edit(input_of(rows) + output_of(rows))))
     return {turn.thread_id for turn in found}
 
 

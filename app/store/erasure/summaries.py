@@ -13,6 +13,9 @@ from app.store.db.database import Row
 from app.store.db.dialects import insert_if_absent, is_among, is_in_project, take_lock
 from app.store.schema import is_row, row_key, summaries, threads, turns
 
+Covering = dict[str, set[str]]
+"""By the id of the turn that holds them: the `covers` through which summaries are reached."""
+
 _LOCK = b"summary"
 _COVERED = (summaries.c.project == turns.c.project) & (summaries.c.covered_id == turns.c.id)
 
@@ -44,25 +47,28 @@ def is_stale(connection: sa.Connection, project: str, thread_id: str, erasures: 
     return connection.scalar(sa.select(turns.c.id).where(is_erased).limit(1)) is not None
 
 
-def covering(connection: sa.Connection, project: str, which: sa.ColumnElement[bool]) -> set[str]:
-    """The turns whose summaries cover any of these turns, or cover a summary that does."""
-    found: set[str] = set()
-    if connection.scalar(sa.select(summaries.c.turn_id).where(summaries.c.project == project).limit(1)):
-        while more := _covering_directly(connection, which) - found:
-            found |= more
-            which = is_in_project(turns.c.id, project, more)
+def covering(connection: sa.Connection, project: str, which: sa.ColumnElement[bool]) -> Covering:
+    """The summaries that cover any of these turns, or cover a summary that does."""
+    found: Covering = defaultdict(set)
+    if not connection.scalar(sa.select(summaries.c.turn_id).where(summaries.c.project == project).limit(1)):
+        return found
+    while pairs := _covering_directly(connection, which):
+        newly_reached = {turn_id for turn_id, _ in pairs} - found.keys()
+        for turn_id, covered_id in pairs:
+            found[turn_id].add(covered_id)
+        which = is_in_project(turns.c.id, project, newly_reached)
     return found
 
 
-def _covering_directly(connection: sa.Connection, which: sa.ColumnElement[bool]) -> set[str]:
+def _covering_directly(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[tuple[str, str]]:
     changed = connection.execute(sa.select(turns.c.id, turns.c.thread_id).where(which)).all()
     in_threads = is_among(turns.c.thread_id, {row.thread_id for row in changed})
     query = sa.select(*summaries.c["covered_id", "turn_id"]).join_from(turns, summaries, _COVERED).where(in_threads)
     if not (candidates := connection.execute(query).all()):
-        return set()
+        return []
     links = connection.execute(sa.select(turns.c.id, turns.c.parent_id).where(in_threads)).all()
     reached = _with_descendants([row.id for row in changed], [(row.id, row.parent_id) for row in links])
-    return {row.turn_id for row in candidates if row.covered_id in reached}
+    return [(row.turn_id, row.covered_id) for row in candidates if row.covered_id in reached]
 
 
 def _with_descendants(turn_ids: Collection[str], links: list[tuple[str, str | None]]) -> set[str]:

@@ -48,7 +48,8 @@ def _ancestry(*, whole: bool) -> sa.Select[Any]:
         own = sa.select(summaries.c.turn_id).where(is_own).correlate(path).scalar_subquery()
         parents = parents.where(own.is_(None))
     path = path.union_all(parents)
-    return sa.select(*path.c[_LINK], *_PAYLOAD).join_from(path, contents, contents.c.turn_id == path.c.id)
+    # An outer join fixes the order. Left to choose, SQLite reads all of `contents` and looks each row up in the path.
+    return sa.select(*path.c[_LINK], *_PAYLOAD).outerjoin_from(path, contents, contents.c.turn_id == path.c.id)
 
 
 _ANCESTRY = {whole: _ancestry(whole=whole) for whole in (False, True)}
