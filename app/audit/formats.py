@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime, tzinfo
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -59,7 +59,7 @@ class Format(NamedTuple):
 
 
 def download_headers(
-    form: ExportFormat, filters: Filters, thread_id: str | None, whole_threads: bool
+    form: ExportFormat, filters: Filters, thread_id: str | None, whole_threads: bool, zone: tzinfo
 ) -> dict[str, str]:
     """The file is named for what it holds, such as `smriti-shop-user-asha-2027-01-31.csv`."""
     is_narrowed = msgspec.structs.replace(filters, user=None).has_more_than_project
@@ -67,7 +67,7 @@ def download_headers(
         what = f"{'threads-with' if whole_threads else 'user'}-{filters.user[:_NAME_CHARACTERS]}"
     else:
         what = thread_id or ("threads" if is_narrowed else "all")
-    words = ("smriti", filters.project, what, "filtered" * is_narrowed, datetime.now(UTC).date().isoformat())
+    words = ("smriti", filters.project, what, "filtered" * is_narrowed, datetime.now(zone).date().isoformat())
     name = "".join(each if _suits_a_name(each) else "_" for each in "-".join(filter(None, words)))
     name += f".{FORMATS[form].suffix}"
     plain = name.encode("ascii", "replace").decode().replace("?", "_")

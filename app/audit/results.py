@@ -107,6 +107,8 @@ class Portion(Struct):
     first_at: int
     last_at: int
     users: list[str]
+    unowned_turns: int
+    """How many belong to no user, such as an opening turn that several branch from."""
 
 
 class ThreadShare(Struct):

@@ -68,13 +68,14 @@ class Audit:
         """Whether searches and filters miss many turns for now, as after an upgrade or an import."""
         return await self._store.count_unindexed(BACKLOG_TURNS) == BACKLOG_TURNS
 
+    async def knows_user(self, auditor: Caller, project: str | None, name: str) -> bool:
+        return await self._store.knows_user(project_for(auditor, project), name)
+
     async def user_meant(self, auditor: Caller, project: str | None, typed: str) -> str:
         """Drops spaces that were typed around a name, unless a user's name has them. Only finding does this: an export
         or an erasure takes a name exactly."""
         is_plain = typed.strip() in (typed, "")
-        return (
-            typed if is_plain or await self._store.knows_user(project_for(auditor, project), typed) else typed.strip()
-        )
+        return typed if is_plain or await self.knows_user(auditor, project, typed) else typed.strip()
 
     async def threads(
         self, auditor: Caller, filters: Filters, cursor: str | None = None, limit: int = PAGE_SIZE

@@ -27,7 +27,14 @@ async def describe(store: AuditStore, shares: list[Share]) -> list[ThreadShare]:
         first, last = ends[turn_ids[0]], ends[turn_ids[-1]]
         users = sorted({name for each in turn_ids if each in owners and (name := owners[each].name)})
         return Portion(
-            len(turn_ids), title_of([first, last]), first.id, last.id, first.created_at, last.created_at, users
+            turns=len(turn_ids),
+            title=title_of([first, last]),
+            first_turn_id=first.id,
+            last_turn_id=last.id,
+            first_at=first.created_at,
+            last_at=last.created_at,
+            users=users,
+            unowned_turns=sum(each not in owners for each in turn_ids),
         )
 
     return [

@@ -1,12 +1,13 @@
 """`smriti erase` and `smriti compact`."""
 
 import sys
+from datetime import tzinfo
 from typing import Annotated
 
 import typer
 
 from app.audit.printable import escape_controls, iso_time
-from app.cli.support import note, operator, progress_bar, purge_erased_text, with_services
+from app.cli.support import gateway_zone, note, operator, progress_bar, purge_erased_text, with_services
 from app.errors import SetupError
 lazy from app.audit.results import Erasure, Portion, Selection
 lazy from app.services import Services
@@ -30,7 +31,7 @@ def erase(
     if dry_run or not yes:
         planned = with_services(lambda services: services.audit.erase(operator(), selection, dry_run=True))
         typer.echo(f"Would erase {_amount(planned)}.")
-        _note_preview(planned)
+        _note_preview(planned, gateway_zone())
         if dry_run:
             return
         if not sys.stdin.isatty():
@@ -59,21 +60,23 @@ def compact() -> None:
         note("There is nothing to do: PostgreSQL's autovacuum reuses the space.")
 
 
-def _note_preview(erasure: Erasure) -> None:
+def _note_preview(erasure: Erasure, zone: tzinfo) -> None:
     for share in erasure.preview:
         lines = [f"{share.id} of {share.project}"]
-        lines += [f"goes:  {_portion(share.covered)}"] if share.covered else []
+        lines += [f"goes:  {_portion(share.covered, zone)}"] if share.covered else []
         lines += ["goes:  the conversation's metadata"] if share.metadata else []
-        lines += [f"stays: {_portion(share.other)}"] if share.other else []
+        lines += [f"stays: {_portion(share.other, zone)}"] if share.other else []
         lines += ["stays: the conversation's metadata"] if share.keeps_metadata else []
         note(escape_controls("\n  ".join(lines)))
     if erasure.preview and (more := erasure.threads - len(erasure.preview)):
         note(f"Threads not shown: {more:,}.")
 
 
-def _portion(portion: Portion) -> str:
+def _portion(portion: Portion, zone: tzinfo) -> str:
     whose = f" of {', '.join(map(repr, portion.users))}" if portion.users else ""
-    dates = " to ".join(dict.fromkeys(iso_time(at)[:10] for at in (portion.first_at, portion.last_at)))
+    if 0 < portion.unowned_turns < portion.turns:
+        whose += f" ({portion.unowned_turns:,} with no user)"
+    dates = " to ".join(dict.fromkeys(iso_time(at, zone)[:10] for at in (portion.first_at, portion.last_at)))
     return f"{portion.turns:,} turn{'s' * (portion.turns != 1)}{whose}, {dates}: {portion.title}"
 
 

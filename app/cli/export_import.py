@@ -48,12 +48,21 @@ def export(
         return
 
     async def write(services: Services) -> None:
+        turns = 0
+
+        def count(more: int) -> None:
+            nonlocal turns
+            turns += more
+            advance(more)
+
         with _destination(output) as file, progress_bar("Turns exported", shown=not file.isatty()) as advance:
             is_json_on_terminal = form == "jsonl" and file.isatty()  # the other formats are escaped already
             async for piece in services.audit.export(
-                operator(), form, filters, thread, advance, whole_threads=whole_threads
+                operator(), form, filters, thread, count, whole_threads=whole_threads
             ):
                 file.write(escape_controls_in_json(piece.decode()).encode() if is_json_on_terminal else piece)
+        if not turns:
+            note("The export holds no turns." + " A user's name must match exactly." * (user is not None))
 
     with_services(write)
 

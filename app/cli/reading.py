@@ -1,6 +1,7 @@
 """`smriti search`, `show`, `usage` and `log`."""
 
 import textwrap
+from datetime import tzinfo
 from typing import Annotated, Literal
 
 import typer
@@ -8,7 +9,7 @@ lazy import msgspec
 
 from app.audit.printable import escape_controls, escape_controls_in_json, iso_time
 from app.cli.filter_options import Metadata, Model, Project, Since, Status, Until, User, filters_of
-from app.cli.support import catch_up_index, note, operator, print_table, with_services
+from app.cli.support import catch_up_index, gateway_zone, note, operator, print_table, with_services
 lazy from app.audit.plain_text import model_of, passages_of_turn
 lazy from app.audit.results import Hit, Trace, Transcript
 lazy from app.audit.usage_sums import sums_by, total_of
@@ -45,10 +46,11 @@ def search(
             page.entries, page.next_cursor = page.entries + more.entries, more.next_cursor
         return page
 
-    page = with_services(find)
+    page, zone = with_services(find), gateway_zone()
     for hit in page.entries:
         snippet = "".join(typer.style(escape_controls(span.text), bold=span.is_match) for span in hit.snippet)
-        typer.echo(f"{hit.turn_id}  {iso_time(hit.created_at)}  {hit.project}  {hit.status}\n  {hit.source}: {snippet}")
+        typer.echo(f"{hit.turn_id}  {iso_time(hit.created_at, zone)}  {hit.project}  {hit.status}")
+        typer.echo(f"  {hit.source}: {snippet}")
     if page.next_cursor or not page.entries:
         note("There are more. Raise --limit, or narrow the search." if page.entries else "Nothing matches.")
 
@@ -71,13 +73,14 @@ def show(
             return traces
         raise NotFound("No stored thread, response or request has that id.")
 
-    if isinstance(found := with_services(find), list):
+    found, zone = with_services(find), gateway_zone()
+    if isinstance(found, list):
         for trace in found:
-            _show_trace(trace)
+            _show_trace(trace, zone)
     else:
         typer.echo(f"Thread {found.thread.id} of the project {found.thread.project}")
         for turn in found.turns:
-            _show_turn(turn, found.users.get(turn.id))
+            _show_turn(turn, found.users.get(turn.id), zone)
 
 
 def usage(
@@ -125,9 +128,10 @@ def log(
         project=project, user=user, actions=tuple(action or ()), actor=key, since=times.since, until=times.until
     )
     page = with_services(lambda services: services.audit.access_log(operator(), filters, limit=limit))
+    zone = gateway_zone()
     print_table(
         ("TIME", "WHO", "ACTION", "PROJECT", "WHAT", "WHOSE", "COUNT"),
-        list(map(_log_line, page.entries)),
+        [_log_line(entry, zone) for entry in page.entries],
         text_columns=6,
     )
     if page.next_cursor:
@@ -138,11 +142,11 @@ def _labelled(key_id: str, label: str | None) -> str:
     return f"{key_id} ({label})" if label else key_id
 
 
-def _log_line(entry: Access) -> tuple[str, ...]:
+def _log_line(entry: Access, zone: tzinfo) -> tuple[str, ...]:
     who = _labelled(entry.actor, entry.actor_label)
     whose = entry.user or (f"{entry.users:,} user{'s' * (entry.users != 1)}" if entry.users else "")
     count = "" if entry.count is None else f"{entry.count:,}"
-    return (iso_time(entry.at), who, entry.action, entry.project or "(all)", entry.target, whose, count)
+    return (iso_time(entry.at, zone), who, entry.action, entry.project or "(all)", entry.target, whose, count)
 
 
 def _show_request(turn_id: str, number: int) -> None:
@@ -153,9 +157,9 @@ def _show_request(turn_id: str, number: int) -> None:
     raise typer.Exit(0 if sent.verdict == "verified" else 1)
 
 
-def _show_turn(turn: StoredTurn, user: str | None) -> None:
+def _show_turn(turn: StoredTurn, user: str | None, zone: tzinfo) -> None:
     parent = f"  after {turn.parent_id}" if turn.parent_id else ""
-    typer.secho(f"\n{turn.id}  {iso_time(turn.created_at)}  {turn.status}{parent}", bold=True)
+    typer.secho(f"\n{turn.id}  {iso_time(turn.created_at, zone)}  {turn.status}{parent}", bold=True)
     passages = [*([("sent for", user)] if user else []), *passages_of_turn(turn)]
     for speaker, text in passages:  # indented, so that stored text cannot pass for a heading
         typer.echo(f"  {speaker}:\n{textwrap.indent(escape_controls(text), '    ')}")
@@ -163,14 +167,14 @@ def _show_turn(turn: StoredTurn, user: str | None) -> None:
         typer.secho(f"  {escape_controls(_call_line(call))}", dim=True)
 
 
-def _show_trace(trace: Trace) -> None:
+def _show_trace(trace: Trace, zone: tzinfo) -> None:
     if refusal := trace.refusal:
-        typer.secho(f"{refusal.request_id}  {iso_time(refusal.at)}  {trace.project}  {refusal.route}", bold=True)
+        typer.secho(f"{refusal.request_id}  {iso_time(refusal.at, zone)}  {trace.project}  {refusal.route}", bold=True)
         typer.echo(escape_controls(f"  key: {_labelled(refusal.key_id, trace.key_label)}"))
         typer.echo(f"  {refusal.status} {refusal.code}; no model was called")
         return
     first = trace.calls[0]
-    typer.secho(f"{trace.reply_id}  {iso_time(first.started_at)}  {trace.project}  {first.route}", bold=True)
+    typer.secho(f"{trace.reply_id}  {iso_time(first.started_at, zone)}  {trace.project}  {first.route}", bold=True)
     typer.echo(escape_controls(f"  key: {_labelled(first.key_id, trace.key_label)}"))
     typer.echo(f"  content: {f'see `smriti show {trace.reply_id}`' if trace.is_stored else 'not stored'}")
     for call in trace.calls:

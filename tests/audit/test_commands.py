@@ -171,3 +171,32 @@ def test_an_import_follows_a_conversation_from_running_to_erased(client, auditor
     client.conversations.delete(conversation)
     smriti(database, "import", "-", stdin=auditor.export())
     assert not database.holds(marker)
+
+
+def test_the_commands_tell_time_in_the_gateways_zone(smriti, new_database):
+    database, turn_id = new_database("sqlite"), f"resp_{0:032x}"
+    smriti(database, "import", "-", stdin=export_of("completed"))
+    database.sql("UPDATE usage_zone SET name = 'Etc/GMT+5'")
+
+    assert all("1969-12-31T19:00:00-05:00" in smriti(database, *command) for command in (["search"], ["show", turn_id]))
+    assert "-05:00" in smriti(database, "log")
+    smriti(database, "erase", "--response", turn_id, "--dry-run")
+    assert "goes:  1 turn, 1969-12-31" in smriti.notes
+
+
+def test_an_export_of_nothing_says_so(smriti, new_database):
+    database = new_database("sqlite")
+    smriti(database, "import", "-", stdin=export_of("completed"))
+
+    smriti(database, "export", "--user", "Asha")
+    assert "holds no turns" in smriti.notes
+    smriti(database, "export")
+    assert "holds no turns" not in smriti.notes
+
+
+@pytest.mark.on_both_databases
+def test_an_imported_conversation_is_found_by_its_metadata(exported, smriti, new_database, database_kind):
+    database = new_database(database_kind)
+    smriti(database, "import", "-", stdin=exported[0])
+
+    assert "user: later" in smriti(database, "search", "--metadata", "topic=books")

@@ -31,6 +31,7 @@ def test_a_users_page_exports_and_erases_exactly_their_turns(auditor, shared_thr
 
     preview = auditor.follow(page, "Erase…")
     assert all(words in words_of(preview) for words in ("Goes from asha 2 turns", "Stays the opener 2 turns ravi"))
+    assert "ravi 1 with no user" in words_of(preview)
     receipt = auditor.post(preview.url, data=auditor.form("/erase", user="asha"), follow_redirects=True)
 
     assert "Erased 2 turns in 1 thread." in words_of(receipt)
@@ -82,3 +83,10 @@ def test_a_viewer_is_offered_no_export_or_erasure_and_gets_none(stranger, projec
 
     assert stranger.get("/console/export?format=csv").status_code == 403
     assert stranger.post("/console/erase?user=asha", data=stranger.form()).status_code == 403
+
+
+def test_a_name_in_the_search_field_leads_to_that_user(auditor, shared_thread):
+    found = eventually(lambda: "A user has" in (page := auditor.get("/console", params={"q": "ravi"})).text and page)
+
+    assert "Theirs call 98450" in words_of(auditor.follow(found, "all of their data"))
+    assert "A user has" not in auditor.read(q="Lake")

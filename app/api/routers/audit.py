@@ -166,7 +166,7 @@ async def export(exchange: AuditExchange) -> Response:
         async for piece in audit.export(exchange.caller, *what, whole_threads=whole_threads):
             await write(piece)
 
-    return StreamedReply(download, download_headers(*what, whole_threads))
+    return StreamedReply(download, download_headers(*what, whole_threads, _zone(exchange)))
 
 
 @router.post("/erase", openapi_extra=described(ref("AuditErasure"), schema(_Erasure)))

@@ -24,4 +24,5 @@ async def export(context: SignedIn) -> Response:
         async for piece in pieces:
             yield piece
 
-    return StreamingResponse(whole(), headers=HEADERS | download_headers(form, filters, thread_id, whole_threads))
+    headers = HEADERS | download_headers(form, filters, thread_id, whole_threads, context.zone)
+    return StreamingResponse(whole(), headers=headers)

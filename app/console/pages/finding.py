@@ -39,6 +39,7 @@ async def find(context: SignedIn) -> Response:
         here=address_of(context.request),
         pager=pager(context, "", criteria.given | {"q": words}, found.next_cursor),
         is_a_requests_id=is_a_requests_id,
+        is_a_users_name=bool(words and not problem) and await audit.knows_user(auditor, filters.project, words),
         is_indexing=bool(words or criteria.given) and await audit.is_indexing(),
         projects=await audit.projects(auditor),
         models=context.services.catalog.models,

@@ -14,6 +14,7 @@ from app.store.db.dialects import insert_if_absent, is_among
 from app.store.erasure import erase, ordering, summaries
 from app.store.records import Imported, StoredTurn, UnstoredCall, WholeThread
 from app.store.schema import approvals, contents, events, threads, turns
+from app.store.search import conversation_tags
 from app.store.turns.writes import Change, add_payloads
 from app.store.usage.calls import add_calls, call_row
 
@@ -128,6 +129,7 @@ def _add_whole(connection: sa.Connection, batch: list[WholeThread]) -> None:
     metadata = [payloads.metadata_row(each.id, each.metadata or {}) for each in new if each.is_conversation]
     _insert(connection, threads.insert(), rows)
     _insert(connection, contents.insert(), metadata)
+    conversation_tags.add(connection, {each.id: each.metadata for each in new if each.metadata})
     _add_turns(connection, [turn for whole in batch for turn in whole.turns])
 
 

@@ -9,7 +9,12 @@ from app.store.search.terms import metadata_tags
 
 def put(connection: sa.Connection, conversation_id: str, metadata: Json) -> None:
     connection.execute(conversation_tags.delete().where(conversation_tags.c.thread_id == conversation_id))
-    if rows := [{"thread_id": conversation_id, "tag": tag} for tag in metadata_tags(metadata)]:
+    add(connection, {conversation_id: metadata})
+
+
+def add(connection: sa.Connection, metadata_by_id: dict[str, Json]) -> None:
+    tags = {thread_id: metadata_tags(metadata) for thread_id, metadata in metadata_by_id.items()}
+    if rows := [{"thread_id": thread_id, "tag": tag} for thread_id in tags for tag in tags[thread_id]]:
         connection.execute(conversation_tags.insert(), rows)
 
 
