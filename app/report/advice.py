@@ -21,6 +21,10 @@ _REPAIRS = {
     "video-omitted": _OTHER_MODEL,
     "billing-line-dropped": "Nothing is lost. CLAUDE_CODE_ATTRIBUTION_HEADER=0 stops Claude Code from sending it.",
 }
+_CHANGES = {
+    "prompt": "Use /chat/completions.",
+    "dimensions": "Nothing is wrong if the model offers that size, as Nomic 1.5 and Qwen3 do.",
+}
 _REFUSALS = {
     "budget_exceeded": "Raise `budget_inr` under [projects.{project}], or find what is spending it.",
     "rate_limit_exceeded": "Call less often, or raise `requests_per_minute` under [projects.{project}] or the plan.",
@@ -56,7 +60,7 @@ def explain(seen: Activity, catalog: Catalog) -> tuple[str, str]:
     if seen.detail == ANOTHER_NUMBER:
         way_out = "Leave room in it for thinking and for the prompt, or use a model that can answer without thinking."
         return f"`{seen.subject}` was changed to fit the model.", way_out
-    way_out = "Use /chat/completions." if seen.subject == "prompt" else f"Send `{seen.subject}` that way yourself."
+    way_out = _CHANGES.get(seen.subject, f"Send `{seen.subject}` that way yourself.")
     return f"`{seen.subject}` was changed: {seen.detail}.", way_out
 
 

@@ -50,8 +50,11 @@ async def embed(relay: Relay, body: Json) -> Json:
     vectors = [vector.embedding for vector in sorted(reply.data, key=lambda vector: vector.index)]
     if len(vectors) != len(inputs):
         raise call.unusable(f"{len(vectors)} vectors for {len(inputs)} inputs")
-    if request.dimensions and len(vectors[0]) != request.dimensions:
+    if request.dimensions and request.dimensions > len(vectors[0]):
         raise unsupported("dimensions", f"this size on {model.id}", f"Its vectors have {len(vectors[0])} numbers.")
+    if request.dimensions and request.dimensions < len(vectors[0]):  # llama.cpp ignores the field
+        relay.adjustments.field("dimensions", "cut-by-gateway")
+        vectors = [_shortened(vector, request.dimensions) for vector in vectors]
     data = [
         {"object": "embedding", "index": index, "embedding": _wire(vector, request)}
         for index, vector in enumerate(vectors)
@@ -100,9 +103,19 @@ def _check(request: EmbeddingsRequest, model: Model, inputs: list[Any]) -> None:
         raise unsupported("input", f"token ids on {model.id}", way_out)
 
 
+def _shortened(vector: list[float], size: int) -> list[float]:
+    """Models that offer several sizes are trained to be cut. A unit vector stays one, for indexes of dot products."""
+    return _of_unit_length(vector[:size]) if math.isclose(math.hypot(*vector), 1, abs_tol=0.01) else vector[:size]
+
+
+def _of_unit_length(vector: list[float]) -> list[float]:
+    length = math.hypot(*vector) or 1
+    return [number / length for number in vector]
+
+
 def _wire(vector: list[float], request: EmbeddingsRequest) -> list[float] | str:
-    if request.normalize and (length := math.hypot(*vector)):
-        vector = [number / length for number in vector]
+    if request.normalize:
+        vector = _of_unit_length(vector)
     if request.encoding_format == "float":
         return vector
     return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()

@@ -77,11 +77,21 @@ def test_what_cannot_be_embedded_is_refused_before_any_call(http, sarvam, fields
     assert (reply.status_code, reply.json()["error"]["param"], sarvam.calls) == (400, param, [])
 
 
-@pytest.mark.parametrize(("fields", "status"), [({"input": ["a", "b", "c"]}, 502), ({"dimensions": 1}, 400)])
+@pytest.mark.parametrize(("fields", "status"), [({"input": ["a", "b", "c"]}, 502), ({"dimensions": 3}, 400)])
 def test_vectors_of_the_wrong_number_or_size_are_an_error(http, plain, fields, status):
     plain.reply(VECTORS)
 
     assert http.post("/embeddings", json={"model": NOMIC, "input": ["a", "b"]} | fields).status_code == status
+
+
+def test_vectors_are_cut_for_a_server_that_ignores_dimensions(http, plain):
+    plain.reply(
+        VECTORS | {"data": [{"index": 0, "embedding": [0.48, 0.64, 0.6]}, {"index": 1, "embedding": [3, 4, 5]}]}
+    )
+    reply = http.post("/embeddings", json={"model": NOMIC, "input": ["unit", "raw"], "dimensions": 2})
+
+    assert [each["embedding"] for each in reply.json()["data"]] == [pytest.approx([0.6, 0.8]), [3, 4]]
+    assert adjusted(reply) == ["dimensions=cut-by-gateway"]
 
 
 def test_rerank_has_both_of_fireworks_forms_best_first(http, plain):
