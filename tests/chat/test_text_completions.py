@@ -45,6 +45,17 @@ def test_a_prompt_in_a_template_becomes_its_turns(prompt):
     assert turns_of(prompt) == TALK
 
 
+def test_a_closing_mark_inside_a_turn_is_the_users_text():
+    assert turns_of("<s>[INST] Was <s>₹90</s>, now ₹70. [/INST]") == [("user", "Was <s>₹90</s>, now ₹70.")]
+
+
+def test_an_old_trace_of_gpt_oss_is_not_taken_for_its_answer():
+    answer = "<|start|>assistant<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final"
+    prompt = written("", "<|start|>{}<|message|>{}<|end|>", "<|start|>assistant")
+
+    assert turns_of(prompt.replace("<|start|>assistant", answer, 1)) == TALK
+
+
 @pytest.mark.parametrize("prompt", ["  Once upon a time ", "What does [INST] mean in <|im_start|>user?", "[INST]"])
 def test_any_other_prompt_is_left_as_it_is(prompt):
     assert turns_of(prompt) == [("user", prompt)]
