@@ -9,6 +9,7 @@ from app.protocol.codec import Json, convert, present_fields, unsupported
 from app.protocol.items import Audio, Image, Medium, Part, Text
 from app.protocol.limits import MAX_PARTS, check_count
 
+_UNNAMED_FILE = "The attached file:"
 _INLINING = "#transform=inline"  # Fireworks' way to ask that a document at an image's URL be read as text
 _TEXT_FIELDS = ("type", "text", "logprobs", "annotations")
 
@@ -34,7 +35,7 @@ class _SentAudio(Struct):
 class _SentFile(Struct):
     file_data: str | None = None
     file_url: str | None = None
-    filename: Annotated[str, Meta(max_length=1024)] = "file"
+    filename: Annotated[str, Meta(max_length=1024)] = ""
 
 
 def read_parts(values: list[Any], path: str, adjustments: Adjustments) -> list[Part]:
@@ -85,7 +86,7 @@ def _read_image(fields: Json, path: str, adjustments: Adjustments) -> Image | Fi
     url = image.image_url.removesuffix(_INLINING)
     asks_for_inlining = len(url) < len(image.image_url)
     if url.startswith("data:application/pdf") or (asks_for_inlining and not url.startswith("data:image/")):
-        return File("The attached file:", url=url, param=path)
+        return File(_UNNAMED_FILE, url=url, param=path)
     if asks_for_inlining:
         adjustments.lenient().field("image_url.transform", "ignored")
     return Image(media_url(url, "image", param), image.detail)
@@ -108,4 +109,5 @@ def _read_file(fields: Json, path: str, adjustments: Adjustments) -> File:
     sent = adjustments.read(fields, _SentFile, path, also=("type",))
     if sent.file_data and sent.file_url:
         adjustments.field("file_url", "ignored")
-    return File(f"The file {sent.filename}:", url=sent.file_data or sent.file_url or "", param=path)
+    heading = f"The file {sent.filename}:" if sent.filename else _UNNAMED_FILE
+    return File(heading, url=sent.file_data or sent.file_url or "", param=path)

@@ -1,4 +1,4 @@
-"""PDFs and text files, on both routes. The two PDFs were printed by Chromium from the sentences below."""
+"""PDFs and text files, on both routes. The PDFs were printed by Chromium."""
 
 import asyncio
 import base64
@@ -86,6 +86,14 @@ def test_a_pdf_goes_as_its_text_with_every_word_whole(ask, data, language):
         f"The file a.pdf:\n\n[Page 1]\n{SENTENCES[language]}",
         ["history=pdf-as-text"],
     )
+
+
+def test_a_page_in_urdu_goes_as_an_image_too_since_its_text_comes_out_garbled(ask):
+    part = attached((Path(__file__).parent / "pdfs" / "urdu.pdf").read_bytes())
+    (_, (text, image)), (blind, _) = ask(part, VISION_MODEL), ask(part)
+
+    assert ("1200" in text["text"], "data:image/jpeg;base64," in str(image)) == (True, True)
+    assert "history=image-omitted" in adjusted(blind)
 
 
 def test_a_text_file_goes_as_text(ask):

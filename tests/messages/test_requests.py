@@ -166,7 +166,7 @@ def test_a_pdf_in_a_tool_result_is_read(post, sarvam):
     source = {"type": "base64", "media_type": "application/pdf", "data": PDF}
     post([{"role": "user", "content": "hi"}, *tool_round(1, [text("Read:"), {"type": "document", "source": source}])])
 
-    assert "Rent is due" in sarvam.calls[0].prompt.turns[-1].text
+    assert "The attached file:\n\n[Page 1]\nRent is due" in sarvam.calls[0].prompt.turns[-1].text
 
 
 def test_any_header_that_holds_a_valid_key_will_do(http, key):

@@ -20,6 +20,7 @@ IMAGE_PIXELS = 1600  # on the longer side
 
 _CAPTION_CHARACTERS = 100  # scanning apps add a line of text to each page
 _INDIC = re.compile(r"[\u0900-\u0dff]")
+_ARABIC = re.compile(r"[\u0600-\u06ff\ufb50-\ufdff\ufe70-\ufefc]")
 _MOST_GLYPHS = 8  # in one syllable
 _NARROWEST_SPACE = 0.22  # of the font's size
 
@@ -46,7 +47,7 @@ def _pages_of(document: pdfium.PdfDocument) -> list[Page]:
             raise ValueError(f"it has more than {MAX_TEXT_CHARACTERS:,} characters")
         if _needs_image(source, page.text):
             if (images := images + 1) > MAX_PAGE_IMAGES:
-                raise ValueError(f"it has more than {MAX_PAGE_IMAGES} pages without text")
+                raise ValueError(f"it has more than {MAX_PAGE_IMAGES} pages that must be read as images")
             page.image_url = _image_of(source)
         if page.text or page.image_url:
             pages.append(page)
@@ -124,6 +125,8 @@ def _address(handle: Any) -> int | None:
 
 
 def _needs_image(page: pdfium.PdfPage, text: str) -> bool:
+    if len(_ARABIC.findall(text)) * 10 > len(text):  # PDFium reverses some words of Urdu, and scatters Nastaliq
+        return True
     if len(text) > _CAPTION_CHARACTERS:
         return False
     if not text:
