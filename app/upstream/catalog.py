@@ -215,6 +215,8 @@ class Catalog:
             reason += f" {'If Sarvam refuses it, a' if own else 'A'} stand-in for: {family.name}. {family.reason}."
         elif own:
             stand_in = None
+            if not same and (kind := self._family(name)) and not kind.model:
+                reason += f" {kind.name} get no stand-in. {kind.reason}."
         else:
             raise self.unavailable(name, f"Sarvam has no counterpart of the Fireworks model {name!r}.")
         own_models, others = (self._with_fallbacks(model, project) if model else () for model in (own, stand_in))

@@ -1,5 +1,7 @@
 """The routes that list models."""
 
+import re
+
 from fireworks import Fireworks
 
 PUBLIC = "accounts/fireworks/models/"
@@ -22,3 +24,12 @@ def test_a_base_url_may_end_in_a_slash(gateway, http):
 
 def test_a_model_is_described_by_its_stand_in(client):
     assert client.models.retrieve(PUBLIC + "gpt-oss-20b").sarvam_model == "glm5.3-flash"
+
+
+def test_the_command_lists_the_models_and_explains_a_name(gateway):
+    names = (), ("accounts/fireworks/models/mixtral-8x7b-instruct",), ("thenlper/gte-large",)
+    listed, stood_in, embedder = (gateway.smriti("models", *name).stdout for name in names)
+
+    assert re.search(r"^nomic-ai/\S+ +plain/nomic", listed, re.MULTILINE)
+    assert re.search(r"^stand-in +deepseekv4.1-flash-1017 +none", stood_in, re.MULTILINE)
+    assert "Embedding and reranking models get no stand-in" in embedder
