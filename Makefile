@@ -9,7 +9,7 @@ client.codex := @openai/codex@0.182.0
 client.fireworks-0.19 := fireworks-ai==0.19.20
 client.langchain-fireworks := langchain-fireworks==1.8.3
 client.langchain-openai := langchain-openai==1.8.11
-client.litellm := litellm==1.117.0
+client.litellm := litellm==1.116.0
 client.llama-index := llama-index-llms-fireworks==0.6.0 llama-index-embeddings-fireworks==0.6.0
 client.openai-agents := openai-agents==0.30.0
 client.pydantic-ai := 'pydantic-ai-slim[openai]==2.85.0'
