@@ -13,7 +13,7 @@ from app.store.db.connect import MIGRATIONS, open_database
 from app.store.db.postgres_url import read_url
 from app.store.store import open_store
 from tests.store.calls import make
-from tests.support.databases import Pooler, pgbouncer_program
+from tests.support.databases import Database, Pooler, pgbouncer_program
 from tests.support.waiting import free_port
 
 
@@ -44,6 +44,20 @@ async def test_a_transaction_pooler_needs_no_setting(pooler, database, caller):
         chains = await asyncio.gather(*map(converse, [one, other] * 5))
 
     assert chains == [["completed", "completed", "erased"]] * 10
+
+
+async def test_a_backup_through_the_pooler_breaks_no_later_call(pooler, database, caller):
+    def begin_backup():
+        Database(pooler.url_of(database)).sql("SELECT set_config('search_path', '', false)")  # as pg_dump does
+
+    async with open_store(pooler.url_of(database)) as store:
+        begin_backup()
+        call = await make(store, caller)
+        begin_backup()
+        assert await store.response(caller.project, call.id)
+    begin_backup()
+    async with open_store(pooler.url_of(database)) as store:
+        assert await store.erase(caller, call.id)
 
 
 async def test_the_options_that_hosts_hand_out_work(database):

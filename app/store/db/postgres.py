@@ -19,6 +19,10 @@ CLOSE_SECONDS = 2
 CONNECTIONS = 8
 POOL_WAIT_SECONDS = 10
 _READ_ONLY = "25006"
+_NO_SUCH_TABLE = "42P01"
+_RESTORE_SEARCH_PATH = sa.text(
+    "SELECT set_config(name, reset_val, false) FROM pg_settings WHERE name = 'search_path' AND setting = ''"
+)
 # A pooler gives each transaction any of its connections, so no statement can be prepared once and kept.
 _UNPREPARED = {
     "statement_cache_size": 0,
@@ -52,7 +56,14 @@ class Postgres(Database):
     async def _run[T](self, query: Query[T], mode: Mode) -> T:
         if self._is_behind_pooler is None:
             self._is_behind_pooler = await self._detect_pooler()
-        return await run_on(self._engines.get(mode, self._autocommit), query)
+        if self._is_behind_pooler and mode == "migrate":
+            query = _with_search_path(query)
+        try:
+            return await run_on(self._engines.get(mode, self._autocommit), query)
+        except sa.exc.DBAPIError as error:
+            if not (self._is_behind_pooler and getattr(error.orig, "sqlstate", None) == _NO_SUCH_TABLE):
+                raise
+        return await run_on(self._engines.get(mode, self._pooled), _with_search_path(query))
 
     async def _detect_pooler(self) -> bool:
         """A pooler greets its client with a process id of its own making."""
@@ -74,6 +85,16 @@ class Postgres(Database):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(CLOSE_SECONDS):
                 await self._pooled.dispose()
+
+
+def _with_search_path[T](query: Query[T]) -> Query[T]:
+    """`pg_dump` and `pg_restore` empty their connection's search path, and a pooler passes that connection on."""
+
+    def restore_and_run(connection: sa.Connection) -> T:
+        connection.execute(_RESTORE_SEARCH_PATH)
+        return query(connection)
+
+    return restore_and_run
 
 
 def _reconnect_if_read_only(failure: sa.engine.ExceptionContext) -> None:
