@@ -101,7 +101,7 @@ class Audit:
         self, auditor: Caller, query: str, filters: Filters, cursor: str | None = None, limit: int = PAGE_SIZE
     ) -> Page[Hit]:
         """The turns that hold every word and "quoted phrase", newest first. `word*` matches a beginning. Any text is
-        a valid query. With a phrase, a page may be short or empty and still have a next one."""
+        a valid query. A page may be short or empty and still have a next one."""
         filters, phrases = await self._as_meant(auditor, filters), read_query(query)
         if query.strip() and not phrases:  # only punctuation, which no turn is found by
             return Page([])

@@ -1,5 +1,6 @@
 """The facade through which audits use the store. It checks no permissions. A project of None is every project."""
 
+import asyncio
 import functools
 import logging
 import time
@@ -33,7 +34,7 @@ from app.store.records import (
     WholeThread,
 )
 from app.store.search import indexing, queries
-from app.store.search.terms import Search
+from app.store.search.terms import Search, has_words
 from app.store.turns import references
 from app.store.turns.chains import Chains
 from app.store.usage import calls, daily_totals, days, quotas
@@ -61,7 +62,9 @@ class AuditStore:
         return await self._database.read(queries.matching_threads, search, before, limit)
 
     async def matching_turns(self, search: Search, before: int | None, limit: int) -> Page[StoredTurn]:
-        return await self._database.read(queries.matching_turns, search, before, limit)
+        page = await self._database.read(queries.matching_turns, search, before, limit)
+        found = await asyncio.to_thread(lambda: [turn for turn in page.entries if has_words(turn, search.words)])
+        return Page(found, page.next_cursor)
 
     async def thread_stats(self, thread_ids: set[str]) -> dict[str, ThreadStats]:
         return await self._database.read(reading.stats_by_thread, thread_ids)

@@ -42,7 +42,8 @@ def test_words_are_found_in_messages_arguments_and_results(client, sarvam, audit
     assert auditor.found("किताब कातिब") == []
     assert auditor.found("சென்னை") == [call.id]
     assert auditor.found("drizzle OK") == [result]
-    assert auditor.found("w5000") == [huge]
+    assert auditor.found("w5000") == auditor.found("W159999 w5000 ok") == auditor.found('"w159998 w159999"') == [huge]
+    assert auditor.found("w160000") == auditor.found("w159999", status="failed") == []
     [hit] = auditor.get("/search", q="किताब")["data"]
     assert [(span["text"], span["is_match"]) for span in hit["snippet"]] == [
         ("यह मेरी ", False),

@@ -10,7 +10,7 @@ from app.store.audit.tables import turn_users
 from app.store.db.dialects import is_among
 from app.store.schema import turns
 from app.store.search import conversation_tags
-from app.store.search.terms import EVERY_TURN, Search, Term, metadata_tags
+from app.store.search.terms import EVERY_TURN, PARTLY_INDEXED, Search, Term, metadata_tags
 from app.store.search.text_index import text_index
 
 DOC_IDS_AT_ONCE = 5000  # both databases limit the values in one statement
@@ -50,7 +50,8 @@ class _IsSelected(NamedTuple):
 
 
 class Matcher:
-    """A turn matches if it meets all the conditions of either list: metadata may be its own or its conversation's."""
+    """A turn matches if it meets all the conditions of any one list: metadata may be its own or its conversation's,
+    and a turn that is only partly indexed is taken to have every word."""
 
     def __init__(self, connection: sa.Connection, search: Search) -> None:
         user, tags = search.filters.user, metadata_tags(search.filters.metadata)
@@ -59,10 +60,12 @@ class Matcher:
         def with_terms(conditions: list[_Condition], terms: list[Term]) -> list[_Condition]:
             return [*conditions, _HasTerms(connection, terms)] if terms else conditions
 
-        own = with_terms(selected, [*search.terms, *map(Term, tags)]) or with_terms([], [Term(EVERY_TURN)])
-        self._alternatives = [own]
+        wanted = [search.terms, [Term(PARTLY_INDEXED), *search.tags]] if search.phrases else [search.terms]
+        self._alternatives = [
+            with_terms(selected, [*terms, *map(Term, tags)]) or with_terms([], [Term(EVERY_TURN)]) for terms in wanted
+        ]
         if tags and (in_conversation := _in_conversation_with(connection, tags)):
-            self._alternatives.append(with_terms([*selected, in_conversation], search.terms))
+            self._alternatives += [with_terms([*selected, in_conversation], terms) for terms in wanted]
 
     def newest(self, within: range, limit: int) -> list[int]:
         found = {doc_id for conditions in self._alternatives for doc_id in _newest_in_all(conditions, within, limit)}

@@ -26,7 +26,7 @@ class Match(NamedTuple):
 
 
 def matching_turns(connection: sa.Connection, search: Search, before: int | None, limit: int) -> Page[StoredTurn]:
-    """With a phrase, a page may be short or empty and still have a next one."""
+    """A page may be short or empty and still have a next one. A partly indexed turn may lack the words."""
     most = max(limit, MAX_PHRASE_CHECKS) if search.long_phrases else limit
     matches = _matches(connection, Matcher(connection, search), _within(search, before), most + 1)
     found: list[StoredTurn] = []

@@ -18,6 +18,8 @@ MAX_TERM_BYTES = 900_000  # of one turn's different words; PostgreSQL refuses a 
 
 _TAG_MARK = "§"  # no word contains this character, so a query cannot match a tag
 EVERY_TURN = _TAG_MARK
+PARTLY_INDEXED = f"{_TAG_MARK}cut"
+"""The tag of a turn that is past MAX_TERM_BYTES. It may hold any word, so a search reads its text."""
 _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\(["\\/bfnrt])')  # a whole run, which keeps surrogate pairs together
 _PHRASE_OR_PIECE = re.compile(r'["“”]([^"“”]*)["“”]|[^\s"“”]+')
 _SLICE = re.compile(r".{1,65536}\S{0,4096}", re.DOTALL)
@@ -40,9 +42,16 @@ class Search(NamedTuple):
     @property
     def terms(self) -> list[Term]:
         """All that the index must have of a turn, but for its metadata."""
+        return [*self.words, *self.tags]
+
+    @property
+    def words(self) -> list[Term]:
+        return list(dict.fromkeys(itertools.chain(*self.phrases)))
+
+    @property
+    def tags(self) -> list[Term]:
         values = {name: getattr(self.filters, name) for name in ("project", "model", "status")}
-        tags = [Term(_tag(name, value)) for name, value in values.items() if value is not None]
-        return [*dict.fromkeys(itertools.chain(*self.phrases)), *tags]
+        return [Term(_tag(name, value)) for name, value in values.items() if value is not None]
 
     def passes(self, turn: StoredTurn, conversation_metadata: Json | None = None) -> bool:
         """Tests a turn without the index, against every filter but the user. The search must have no words."""
@@ -82,6 +91,16 @@ def has_phrases(turn: StoredTurn, phrases: Sequence[Phrase]) -> bool:
     return all(any(re.search(pattern_of(phrase), text) for text in texts) for phrase in phrases)
 
 
+def has_words(turn: StoredTurn, words: list[Term]) -> bool:
+    """It reads a slice at a time, so that other threads get to run."""
+    missing = [re.compile(pattern_of((word,))) for word in words]
+    for piece in _SLICE.finditer(" ".join([text for _, text in texts_of(turn)])):
+        spaced = f" {spaced_words(piece[0])} "
+        if not (missing := [word for word in missing if not word.search(spaced)]):
+            break
+    return not missing
+
+
 def pattern_of(phrase: Phrase) -> str:
     """A regular expression for the phrase, in searched words that have one space before and after each."""
     return "".join(" " + re.escape(term.text) + r"\S*" * term.is_prefix for term in phrase) + "(?= )"
@@ -116,7 +135,8 @@ def _different_words(text: str) -> str:
 def condensed(terms: str) -> str:
     """Each term once, within the limits, with single spaces."""
     joined = " ".join(dict.fromkeys([term[:LONGEST_WORD] for term in terms.split()]))
-    if len(joined) * 4 > MAX_TERM_BYTES and len(data := joined.encode()) > MAX_TERM_BYTES:
+    if len(joined) * 4 > MAX_TERM_BYTES and len(joined.encode()) > MAX_TERM_BYTES:
+        data = f"{PARTLY_INDEXED} {joined}".encode()
         return data[: data.rindex(b" ", 0, MAX_TERM_BYTES)].decode()
     return joined
 
