@@ -73,12 +73,6 @@ class Store:
     async def response(self, project: str, response_id: str) -> Response | None:
         return await self._database.look_up(responses.one, project, response_id)
 
-    async def older_responses(self, project: str, cursor: str | None, limit: int) -> list[Response]:
-        return await self._database.read(responses.older, project, cursor, limit)
-
-    async def newer_responses(self, project: str, cursor: str, limit: int) -> list[Response]:
-        return await self._database.read(responses.newer, project, cursor, limit)
-
     async def responses_page(
         self, project: str, after: str | None, before: str | None, limit: int
     ) -> tuple[list[Response], bool]:

@@ -4,7 +4,6 @@
 """
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
@@ -191,11 +190,6 @@ def count_live(connection: sa.Connection, project: str) -> tuple[int, int]:
     live_turns = sa.select(sa.func.count()).where(turns.c.project == project, turns.c.status != "erased")
     live_threads = sa.select(sa.func.count()).where(threads.c.project == project, ~threads.c.erased)
     return connection.execute(live_turns).scalar_one(), connection.execute(live_threads).scalar_one()
-
-
-def live_turns_by_thread(connection: sa.Connection, thread_ids: list[str]) -> Counter[str]:
-    query = sa.select(turns.c.thread_id).where(is_among(turns.c.thread_id, thread_ids), turns.c.status != "erased")
-    return Counter(connection.scalars(query))
 
 
 def erase_item(connection: sa.Connection, project: str, turn_id: str, item_id: str) -> Erased:

@@ -8,6 +8,7 @@ from app.store.erasure import ordering
 from app.store.erasure.erase import scrub_contents
 from app.store.payloads import metadata_of, metadata_row
 from app.store.schema import contents, is_row, row_key, threads
+from app.store.search import conversation_tags
 
 _LIVE = is_row(threads) & ~threads.c.erased
 _ONE = (
@@ -26,6 +27,7 @@ def create(connection: sa.Connection, project: str, conversation: Conversation, 
     now = conversation.created_at
     connection.execute(threads.insert().values(project=project, id=conversation.id, created_at=now, last_active_at=now))
     connection.execute(contents.insert(), metadata_row(conversation.id, conversation.metadata))
+    conversation_tags.put(connection, conversation.id, conversation.metadata)
 
 
 def one(connection: sa.Connection, project: str, conversation_id: str) -> Conversation | None:
@@ -40,4 +42,5 @@ def update(connection: sa.Connection, project: str, conversation: Conversation) 
         return False
     scrub_contents(connection, [conversation.id])
     connection.execute(contents.insert(), metadata_row(conversation.id, conversation.metadata))
+    conversation_tags.put(connection, conversation.id, conversation.metadata)
     return True

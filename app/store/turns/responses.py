@@ -35,11 +35,8 @@ def _with_contents(chosen_turns: sa.Select[Any]) -> sa.Select[Any]:
     ).join_from(chosen, contents, contents.c.turn_id == chosen.c.id)
 
 
-_CURSOR, _LIMIT = sa.bindparam("cursor", type_=sa.Text), sa.bindparam("limit", type_=sa.Integer)
 _ONE = _with_contents(_LIVE_TURNS.where(turns.c.id == sa.bindparam("id")))
 _IS_RESPONSE = turns.c.id > "resp_"  # recorded chat completions are turns too, and their ids sort lower
-_OLDER = _with_contents(_LIVE_TURNS.where(_IS_RESPONSE, turns.c.id < _CURSOR).order_by(turns.c.id.desc()).limit(_LIMIT))
-_NEWER = _with_contents(_LIVE_TURNS.where(turns.c.id > _CURSOR).order_by(turns.c.id).limit(_LIMIT))
 _PAST_EVERY_ID = "resp_g"
 
 _CHOSEN = _with_contents(_LIVE_TURNS.where(has_key(turns.c.id)))
@@ -74,16 +71,6 @@ def page(
 
 def one(connection: sa.Connection, project: str, response_id: str) -> Response | None:
     return next(iter(_read(connection, _ONE, project=project, id=response_id)), None)
-
-
-def older(connection: sa.Connection, project: str, cursor: str | None, limit: int) -> list[Response]:
-    """The responses just before `cursor` in time, nearest first."""
-    return _read(connection, _OLDER, project=project, cursor=cursor or _PAST_EVERY_ID, limit=limit)[::-1]
-
-
-def newer(connection: sa.Connection, project: str, cursor: str, limit: int) -> list[Response]:
-    """The responses just after `cursor` in time, nearest first."""
-    return _read(connection, _NEWER, project=project, cursor=cursor, limit=limit)
 
 
 def _read(connection: sa.Connection, query: sa.Select[Any], **values: object) -> list[Response]:
