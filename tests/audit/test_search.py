@@ -171,3 +171,13 @@ def test_a_filtered_export_holds_running_turns_once(gateway, client, auditor, ma
     assert auditor.export(user="asha").endswith(b'"threads":1,"turns":2,"calls":0}\n')
     assert auditor.export(user=marker).endswith(b'"threads":1,"turns":1,"calls":0}\n')
     assert marker.encode() in auditor.export(user=marker, format="csv")
+
+
+def test_a_conversation_is_found_by_the_metadata_that_it_has_now(client, auditor):
+    conversation = client.conversations.create(metadata={"ticket": "T-1"}).id
+    turn = say(client, "hello", conversation=conversation).id
+
+    assert auditor.found(**{"metadata.ticket": "T-1"}) == [turn]
+    client.conversations.update(conversation, metadata={"ticket": "T-2"})
+    assert [auditor.found(**{"metadata.ticket": ticket}) for ticket in ("T-1", "T-2")] == [[], [turn]]
+    assert turn.encode() in auditor.export(**{"metadata.ticket": "T-2"})
