@@ -125,3 +125,12 @@ def test_store_false_leaves_a_count_and_no_content(gateway, client, sarvam, mark
     assert eventually(lambda: gateway.database.sql(query, id=response.id)) == [(1_000_000, 126.0, None)]
     assert not gateway.database.holds(marker)
     assert marker not in gateway.log()
+
+
+def test_a_deleted_conversation_leaves_no_hash_of_its_metadata(gateway, client):
+    conversation = client.conversations.create(metadata={"customer": "42"})
+    tags = "SELECT 1 FROM conversation_tags WHERE thread_id = :id"
+    assert gateway.database.sql(tags, id=conversation.id)
+    client.conversations.delete(conversation.id)
+
+    assert not gateway.database.sql(tags, id=conversation.id)

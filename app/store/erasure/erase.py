@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from app.protocol.items import Item, without_summaries
 from app.protocol.usage import Caller
 from app.store import access_log
+from app.store.audit import owners
 from app.store.audit.reading import KEYS_AND_SIZES, one_batch
 from app.store.db.database import Database
 from app.store.db.dialects import Scrubbed, insert_if_absent, is_among, is_in_project
@@ -160,8 +161,9 @@ def erase_threads(connection: sa.Connection, project: str, thread_ids: list[str]
 
 
 def _note_finished(connection: sa.Connection, project: str, thread_ids: list[str]) -> None:
-    these = is_in_project(threads.c.id, project, _lock_threads(connection, project, thread_ids))
-    connection.execute(threads.update().where(these).values(erasing=False))
+    own_ids = _lock_threads(connection, project, thread_ids)
+    connection.execute(threads.update().where(is_in_project(threads.c.id, project, own_ids)).values(erasing=False))
+    owners.forget(connection, own_ids)
 
 
 def _lock_threads(connection: sa.Connection, project: str, thread_ids: list[str]) -> list[str]:
