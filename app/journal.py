@@ -43,6 +43,8 @@ class Journal:
             erased = Chain(self._response.id, [], erasures=-1)  # a count that no summary so far was written at
             return await self._store.unstored.load(self.unstored_parent) or erased
         chain = await self._store.chain(self._meter.caller.project, self._head_id) if self._head_id else None
+        if self._turn and chain and chain.turns[-1].status == "erased":  # or a call is paid for and then refused
+            await self._store.require_open(self._meter.caller.project, chain.thread_id)
         return chain or Chain(self._response.id, [])
 
     async def erased_references(self) -> set[str]:

@@ -88,6 +88,7 @@ class Compactor:
         except ApiError:
             rounds.meter.adjustments.history("compaction-failed")
             self._failed_at = round(self._expected_tokens())
+            await rounds.read_history_again()
             return
         self._failed_at = 0
         rounds.output.add(summary)

@@ -69,7 +69,8 @@ class Generation:
         output = Output(self.response.output, self.ids, outbox.events if outbox else None)
         output.seal = self.reasoning_seal
         rounds = Rounds(self.meter, self.response, self.routing, output, journal, outbox, self.compaction)
-        ended, error = await self._generate_and_commit(rounds)
+        async with self._conversation_claimed():
+            ended, error = await self._generate_and_commit(rounds)
         # Once the client has the id, a failure goes in the response. Until then it is an HTTP error.
         if error and not (journal.has_checkpoint and (outbox or options.background)):
             stored_id = {STORED_ID_HEADER: ended.id} if journal.is_stored else {}
@@ -102,6 +103,12 @@ class Generation:
         if not self.request.mcp_access:
             ToolRunner(declared.by_function, options, tools)
 
+    def _conversation_claimed(self) -> contextlib.AbstractAsyncContextManager[None]:
+        options = self.response.options
+        if options.conversation is None or not options.store or self.journal.has_checkpoint:
+            return contextlib.nullcontext()
+        return self.backend.store.claims.held(self.meter.caller.project, self.chain, self.response.id)
+
     async def _generate_and_commit(self, rounds: Rounds) -> tuple[Response, ApiError | None]:
         response, error = self.response, None
         try:
@@ -113,6 +120,7 @@ class Generation:
             ended = response.failed(error := as_api_error(cause, response.id))
             if error.status < 500 and not self.journal.has_checkpoint:  # a refusal: nothing happened
                 self.journal.count_only()
+                await self.backend.store.claims.release(response.id)
                 return ended, error
         try:
             await self.journal.commit(ended)

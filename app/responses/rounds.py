@@ -1,6 +1,7 @@
 """The loop inside one response: ask the model, run the tools that are ours, and ask again until it answers."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from app.responses.output import Output
 from app.responses.over_chat import EventWriter, final_reply
 from app.responses.prompt import Prompt
 from app.responses.tool_runner import ToolRunner
+from app.store.store import RETRY_PAUSE_SECONDS, RETRY_SECONDS, Outage
 from app.upstream.answer import Answer
 from app.upstream.call import Call
 from app.upstream.faults import broke_off
@@ -102,7 +104,17 @@ class Rounds:
         return True
 
     async def read_history_again(self) -> None:
-        """A turn may have been erased while the call waited."""
+        """A turn may have been erased while the call waited. What has been paid for waits out an outage."""
+        deadline = time.monotonic() + RETRY_SECONDS * self.meter.has_answer
+        while True:
+            try:
+                return await self._read_history()
+            except Outage:
+                if time.monotonic() >= deadline:
+                    raise
+            await asyncio.sleep(RETRY_PAUSE_SECONDS)
+
+    async def _read_history(self) -> None:
         if erased := await self.journal.erased_references():
             self.prompt.new_input = [item for item in self.prompt.new_input if item.id not in erased]
         chain = await self.journal.earlier_turns()

@@ -15,6 +15,7 @@ from app.store.erasure.erase import Eraser
 from app.store.erasure.retention import DaysKept, Retention
 from app.store.search import indexing
 from app.store.turns.batch_writer import BatchWriter
+from app.store.turns.claims import Claims
 from app.store.turns.status import RENEW_SECONDS, Overdue, renew_and_expire_leases
 from app.store.usage import daily_totals
 from app.store.usage.calls import UsageBuffer
@@ -90,9 +91,15 @@ def _index_and_total(connection: sa.Connection, limit: int) -> bool:
 
 class Maintenance:
     def __init__(
-        self, database: Database, writer: BatchWriter, usage: UsageBuffer, backlog: Backlog, eraser: Eraser
+        self,
+        database: Database,
+        writer: BatchWriter,
+        usage: UsageBuffer,
+        backlog: Backlog,
+        eraser: Eraser,
+        claims: Claims,
     ) -> None:
-        self._eraser = eraser
+        self._eraser, self._claims = eraser, claims
         self._database, self._writer, self._usage, self._backlog = database, writer, usage, backlog
         self._closing = asyncio.Event()
         self._checkpointed_at = 0.0
@@ -112,6 +119,7 @@ class Maintenance:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._repeat(self._tick, TICK_SECONDS))
             group.create_task(self._repeat(self._renew_leases, RENEW_SECONDS))
+            group.create_task(self._repeat(self._claims.renew, RENEW_SECONDS))
             group.create_task(self._repeat(self._eraser.resume, RESUME_SECONDS))
             group.create_task(self._repeat(self._backlog.index_some, INDEX_SECONDS))
             group.create_task(self._repeat(self._backlog.purge_some, PURGE_SECONDS))

@@ -50,6 +50,8 @@ threads = sa.Table(
     # A thread that was erased as a whole is closed: it takes no more turns. It is `erasing` until its turns are gone.
     sa.Column("closed", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("erasing", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("claimed_by", sa.Text),  # the turn that is to be a conversation's next; see `turns/claims`
+    sa.Column("claimed_until", sa.BigInteger),
     sqlite_with_rowid=False,
 )
 partial_index("threads_by_activity", *threads.c["project", "last_active_at", "id"], where=~threads.c.erased)

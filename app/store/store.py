@@ -14,21 +14,24 @@ from app.protocol.usage import Caller, CallRecord
 from app.store.audit_store import AuditStore
 from app.store.db.connect import open_database
 from app.store.db.database import Database, DiskFull, Duplicate, Outage
-from app.store.erasure import erase
+from app.store.erasure import erase, ordering
 from app.store.erasure.history import ErasureHistory, Repeated, Tombstone
 from app.store.erasure.retention import DaysKept
 from app.store.health import Health
 from app.store.keys import Keys
 from app.store.maintenance import Backlog, Maintenance
 from app.store.turns import background, conversations, references, resent, responses
-from app.store.turns.batch_writer import BatchWriter, NewTurn, Saving, origin_of
+from app.store.turns.batch_writer import RETRY_PAUSE_SECONDS, RETRY_SECONDS, BatchWriter, NewTurn, Saving, origin_of
 from app.store.turns.chains import Chains
+from app.store.turns.claims import Claims
 from app.store.turns.unstored import UnstoredChain, UnstoredChains
-from app.store.turns.writes import Change
+from app.store.turns.writes import Change, thread_gone
 from app.store.usage.calls import UsageBuffer
 from app.store.usage.quotas import Quotas
 
 __all__ = [
+    "RETRY_PAUSE_SECONDS",
+    "RETRY_SECONDS",
     "DiskFull",
     "Duplicate",
     "NewTurn",
@@ -47,7 +50,8 @@ class Store:
         self._database, self._chains, self._writer = database, Chains(database), BatchWriter(database)
         self._usage, backlog = UsageBuffer(database), Backlog(database)
         self._eraser, self._health = erase.Eraser(database, self._chains), Health(database, self._writer)
-        self._maintenance = Maintenance(database, self._writer, self._usage, backlog, self._eraser)
+        self.claims = Claims(database)
+        self._maintenance = Maintenance(database, self._writer, self._usage, backlog, self._eraser, self.claims)
         self.description = database.description
         self.keys = Keys(database)
         self.unstored = UnstoredChains(database, self._chains)
@@ -82,6 +86,11 @@ class Store:
     async def chain(self, project: str, turn_id: str) -> Chain | None:
         """From its newest summary on, which is all that the next turn needs."""
         return await self._chains.load(project, turn_id, whole=False)
+
+    async def require_open(self, project: str, thread_id: str) -> None:
+        """Raises NotFound if the thread was erased as a whole, and so takes no more turns."""
+        if await self._database.look_up(ordering.closed_among, {(project, thread_id)}):
+            raise thread_gone(thread_id)
 
     async def whole(self, project: str, chain: Chain) -> Chain:
         """With the turns before its summary."""

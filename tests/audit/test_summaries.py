@@ -82,6 +82,18 @@ def test_an_erasure_reaches_a_summary_that_is_not_yet_stored(gateway, client, sa
     is_gone(gateway, marker)
 
 
+def test_a_turn_erased_during_a_summary_that_fails_is_not_sent_with_the_history(client, sarvam, marker):
+    covered, last = chain_of(client, marker, "b")
+    sarvam.script(Reply("half a summary", delay=0.3, cut_after=1))
+    with ThreadPoolExecutor(1) as pool:
+        compacting = pool.submit(say, client, "c", last, **above(100))
+        eventually(lambda: is_for_summary(sarvam.calls[-1]))
+        client.responses.delete(covered.id)
+
+    assert kinds(compacting.result()) == ["message"]
+    assert heard(sarvam) == [f"user: #b{PADDING}", "assistant: ok", "user: c"]
+
+
 @pytest.mark.on_both_databases
 def test_an_erasure_follows_a_summary_into_other_threads(gateway, client, http, sarvam, marker):
     sarvam.script(Reply(f"#{marker}"))

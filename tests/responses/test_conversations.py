@@ -103,7 +103,31 @@ def test_overlapping_turns_on_two_workers_are_refused_never_interleaved(gateway,
 
     assert {call.exception().code for call in calls if call.exception()} == {"conversation_locked"}
     assert sorted(kept[::2]) == winners != []
+    assert len(sarvam.calls) == len(winners)
     assert kept[1::2] == [f"re {question} after {2 * n + 1}" for n, question in enumerate(kept[::2])]
+
+
+def test_an_item_cannot_take_the_place_of_a_turn_that_is_being_paid_for(client, sarvam):
+    conversation = client.conversations.create()
+    sarvam.script(Reply("answer", delay=0.3))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(say, client, "question", conversation=conversation.id)
+        eventually(lambda: sarvam.calls)
+        with pytest.raises(openai.ConflictError):
+            client.conversations.items.create(conversation.id, items=[user("note")])
+
+    assert texts(client, conversation) == ["question", "answer"]
+
+
+def test_a_deleted_conversation_pays_for_no_more_tries(client, sarvam):
+    conversation = client.conversations.create(items=[user("opening")])
+    sarvam.script(Fault(503, headers={"retry-after": "1"}))
+    with ThreadPoolExecutor() as pool:
+        under_way = pool.submit(say, client, "question", conversation=conversation.id)
+        eventually(lambda: sarvam.calls)
+        client.conversations.delete(conversation.id)
+
+    assert (under_way.exception().code, len(sarvam.calls)) == ("conversation_not_found", 1)
 
 
 def test_unstored_refused_and_failed_calls_add_nothing(client, sarvam):
@@ -113,9 +137,10 @@ def test_unstored_refused_and_failed_calls_add_nothing(client, sarvam):
     for fault in (Fault(400), Fault(504)):
         sarvam.script(fault)
         with pytest.raises(openai.APIStatusError):
-            say(client, "to be sent again", conversation=conversation.id)
+            say(client, "to be sent again", conversation=conversation.id, timeout=5)
+    client.conversations.items.create(conversation.id, items=[user("note")])
 
-    assert texts(client, conversation) == ["opening"]
+    assert texts(client, conversation) == ["opening", "note"]
 
 
 def test_another_projects_conversation_looks_like_a_missing_one(gateway, client, sarvam):

@@ -1,12 +1,17 @@
 """A PostgreSQL that is stopped, read-only or hung. Each test has a server of its own."""
 
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
 import httpx
 import openai
 import pytest
 
+from app.simulator import Reply
 from app.store.db.connect import open_database
 from app.store.db.database import Outage
 from tests.support.databases import PostgresServer, postgres_programs
+from tests.support.summaries import TRIGGER, kinds
 from tests.support.talk import MODEL, say
 from tests.support.waiting import eventually
 
@@ -39,6 +44,22 @@ def test_an_outage_is_503_costs_nothing_and_heals(server, own_gateway, sarvam):
 
     assert "Asha" in say(client, "What's my name?", first).output_text
     eventually(lambda: gateway.database.sql("SELECT 1 FROM calls WHERE reply_id = :id", id=unstored.id))
+
+
+def test_a_summary_that_was_paid_for_outlasts_an_outage(server, own_gateway, sarvam):
+    gateway = own_gateway(database=server.new_database())
+    client = gateway.client()
+    first = say(client, "My name is Asha")
+    sarvam.script(Reply("She is Asha", delay=0.5))
+    with ThreadPoolExecutor() as pool:
+        compacting = pool.submit(say, client, [TRIGGER], first)
+        eventually(lambda: len(sarvam.calls) == 2)
+        server.stop()
+        with contextlib.suppress(TimeoutError):
+            compacting.result(timeout=0.8)
+        server.start()
+
+    assert (kinds(compacting.result()), len(sarvam.calls)) == (["compaction"], 2)
 
 
 def test_a_spell_in_read_only_mode_costs_nothing_and_heals(server, own_gateway, sarvam):

@@ -80,9 +80,13 @@ def begin_save(connection: sa.Connection, origins: Sequence[Origin]) -> tuple[fl
     return now, {}
 
 
+def closed_among(connection: sa.Connection, thread_keys: set[tuple[str, str]]) -> set[str]:
+    """The ids of the closed threads. A key is a project and an id."""
+    return set(connection.scalars(sa.select(threads.c.id).where(has_key(threads.c.id, thread_keys), threads.c.closed)))
+
+
 def _covered(connection: sa.Connection, origins: Sequence[Origin], earliest: float) -> dict[Origin, Cover]:
-    is_closed = has_key(threads.c.id, {(origin.project, origin.thread_id) for origin in origins}) & threads.c.closed
-    closed = set(connection.scalars(sa.select(threads.c.id).where(is_closed)))
+    closed = closed_among(connection, {(origin.project, origin.thread_id) for origin in origins})
     covered: dict[Origin, Cover] = {origin: "closed" for origin in origins if origin.thread_id in closed}
     recent = sa.select(*marks.c["project", "user_hash", "at"]).where(marks.c.at > earliest, marks.c.kind != "threads")
     if latest := {(row.project, row.user_hash): row.at for row in connection.execute(recent.order_by(marks.c.at))}:

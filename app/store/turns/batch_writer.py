@@ -164,7 +164,7 @@ def origin_of(change: Change, chain: Chain, users: tuple[str, ...], began_at: fl
 def _refusal(change: Change, status: str | None) -> Exception | None:
     """The error for a refused change. The caller of an erased turn still gets its answer, unless tools are to run."""
     if status == "closed":
-        return writes.thread_gone(change)
+        return writes.thread_gone(change.thread_id)
     if status != "erased":
         return StoreError("The response was given up while the database was away.")
     return NotFound("The response was deleted while it ran.") if change.must_be_kept else None

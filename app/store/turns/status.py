@@ -36,16 +36,18 @@ def renew_and_expire_leases(connection: sa.Connection, running: list[str], befor
     now = int(connection.execute(sa.select(Now())).scalar_one())
     if running:
         ours = turns.c.lease_until.is_not(None) & is_among(turns.c.id, running)
-        connection.execute(turns.update().where(_unless_locked(ours)).values(lease_until=lease_end("in_progress", now)))
+        connection.execute(
+            turns.update().where(unless_locked(turns, ours)).values(lease_until=lease_end("in_progress", now))
+        )
     has_run_out = turns.c.lease_until < now
     overdue = {each: before.get(each, 0) + 1 for each in connection.scalars(sa.select(turns.c.id).where(has_run_out))}
     dead = [turn_id for turn_id, rounds in overdue.items() if rounds >= OVERDUE_ROUNDS]
     orphaned = has_run_out & (is_among(turns.c.id, dead) | (turns.c.lease_until < now - _LONG_AGO_SECONDS))
-    connection.execute(change_status("failed").where(_unless_locked(orphaned)).values(lease_until=None))
+    connection.execute(change_status("failed").where(unless_locked(turns, orphaned)).values(lease_until=None))
     return overdue
 
 
-def _unless_locked(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+def unless_locked(table: sa.Table, condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
     """A row that another transaction holds is being finished or erased; waiting for it could deadlock."""
-    free = sa.select(turns.c.project, turns.c.id).where(condition).with_for_update(skip_locked=True)
-    return sa.tuple_(turns.c.project, turns.c.id).in_(free.correlate(None))
+    free = sa.select(table.c.project, table.c.id).where(condition).with_for_update(skip_locked=True)
+    return sa.tuple_(table.c.project, table.c.id).in_(free.correlate(None))

@@ -21,6 +21,7 @@ from app.store.db.dialects import has_key
 from app.store.db.driver_sql import run_for_each
 from app.store.erasure import erase, ordering, summaries
 from app.store.schema import approvals, blobs, contents, events, is_row, row_key, threads, turns
+from app.store.turns.claims import UNCLAIMED, is_claimed_by_another
 from app.store.turns.status import lease_end
 from app.store.usage.calls import add_calls
 
@@ -110,7 +111,7 @@ def apply(connection: sa.Connection, changes: list[Change]) -> Refused:
     _touch_threads(connection, [change for change in kept if change.new_turn], int(now))
     for change in kept:
         if change.in_conversation and change.new_turn:
-            _join_conversation(connection, change, change.new_turn["parent_id"])
+            _join_conversation(connection, change, change.new_turn["parent_id"], now)
     rows = [row for change in changes for row in change.calls]
     add_calls(connection, [row | {"body_hash": None} if row["reply_id"] in refused else row for row in rows])
     if claims := sorted((change.project, request_id) for change in kept for request_id in change.approvals):
@@ -165,21 +166,23 @@ def _advance_turns(connection: sa.Connection, changes: list[Change], now: float)
     return refused
 
 
-def _join_conversation(connection: sa.Connection, change: Change, parent_id: str | None) -> None:
+def _join_conversation(connection: sa.Connection, change: Change, parent_id: str | None, now: float) -> None:
     """Makes the turn the head, if the head is still its parent: of two turns made at once, only one can be."""
     this_thread = row_key(change.project, change.thread_id)
     thread = connection.execute(threads.select().where(is_row(threads)), this_thread).one()  # _touch_threads locked it
     if thread.erased:
-        raise thread_gone(change)
+        raise thread_gone(change.thread_id)
     if change.status in ("failed", "cancelled"):  # the client never had the turn's id, and will send its input again
+        if thread.claimed_by == change.turn_id:
+            connection.execute(_UPDATE_THREADS, this_thread | UNCLAIMED)
         return
-    if thread.head_id != parent_id:
+    if thread.head_id != parent_id or is_claimed_by_another(thread, change.turn_id, now):
         raise ConversationLocked
-    connection.execute(_UPDATE_THREADS, this_thread | {"head_id": change.turn_id})
+    connection.execute(_UPDATE_THREADS, this_thread | UNCLAIMED | {"head_id": change.turn_id})
 
 
-def thread_gone(change: Change) -> NotFound:
-    if change.in_conversation:
+def thread_gone(thread_id: str) -> NotFound:
+    if thread_id.startswith("conv_"):
         return NotFound("The conversation has been deleted.", param="conversation", code="conversation_not_found")
     problem = "The previous response was erased, or expired, while this call ran."
     return NotFound(problem, param="previous_response_id", code="previous_response_not_found")
