@@ -1,5 +1,6 @@
 """What an auditor can do. Another project's id is treated as missing, and every read of content is logged."""
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable
 from zoneinfo import ZoneInfo
@@ -113,7 +114,8 @@ class Audit:
         stats, owners = await self._store.thread_stats(thread_ids), await self._store.owners(thread_ids)
         users = await self._named_in(filters) | _subjects(owners, page.entries)
         await self._store.log(auditor.key_id, "search", filters.project, _names_of(filters), len(page.entries), users)
-        return Page([hit_of(turn, stats[turn.thread_id], phrases, owners) for turn in page.entries], page.next_cursor)
+        hits = (hit_of(turn, stats[turn.thread_id], phrases, owners) for turn in page.entries)
+        return Page(await asyncio.to_thread(list, hits), page.next_cursor)  # a snippet may lie deep in a huge turn
 
     async def locate(self, auditor: Caller, text: str) -> str | None:
         """The id of the stored thread or turn that a pasted id means, if there is one."""
