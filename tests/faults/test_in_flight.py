@@ -26,11 +26,12 @@ def test_nothing_is_kept_of_a_call_that_an_erasure_overtakes(gateway, sarvam, er
         return BUSY if stream else Reply(secret)
 
     sarvam.default = erase_first
-    if erased != "thread":
+    if erased == "user":
         assert say(client, secret, first, stream=stream).output_text == secret
     else:
         with pytest.raises(openai.NotFoundError):
             say(client, secret, first, stream=stream)
+        assert len(sarvam.calls) == 2  # no try after the erasure
 
     assert gateway.http(key).get("/responses").json()["data"] == []
     assert not gateway.database.holds(secret)
