@@ -4,7 +4,7 @@ import contextvars
 import json
 import logging
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 class RequestFacts:
     """Filled in as a request goes on, and shared by all of its tasks."""
 
-    headers: Sequence[tuple[bytes, bytes]] = ()
+    headers: Mapping[str, str] = frozendict()
     client_request_id: str | None = None
     project: str | None = None
     key_id: str | None = None

@@ -1,7 +1,7 @@
 """What is told of each request: a log line and a metric."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from app import logs, metrics
@@ -16,9 +16,8 @@ log = logging.getLogger(__name__)
 _codes: set[str] = set()
 
 
-def start_request(headers: Sequence[tuple[bytes, bytes]]) -> None:
-    client_id = dict(headers).get(b"x-request-id", b"").decode("latin-1")
-    logs.request_facts.set(logs.RequestFacts(headers, client_id[:MAX_CLIENT_ID] or None))
+def start_request(headers: Mapping[str, str]) -> None:
+    logs.request_facts.set(logs.RequestFacts(headers, headers.get("x-request-id", "")[:MAX_CLIENT_ID] or None))
 
 
 def note_caller(project: str, key_id: str) -> None:

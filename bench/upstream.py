@@ -86,7 +86,7 @@ async def _generate(
     await reply.prepare(request)
     # A stream is an opening, one write per delta and a closing. Only the gaps between deltas take time.
     for position, frames in enumerate(streamed(deltas, calls)):
-        if 1 < position <= len(deltas):
+        if (0 if gap_ms == TOKEN_GAP_MS else 1) < position <= len(deltas):
             await asyncio.sleep(gap_ms / 1000)
         if gap_ms == TOKEN_GAP_MS and 1 <= position <= len(deltas):
             _sent.setdefault(receipt(deltas[0]), []).append((perf_counter(), len(deltas[position - 1])))

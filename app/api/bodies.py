@@ -14,6 +14,9 @@ from app.errors import InvalidRequest, TooLarge
 from app.protocol.codec import MAX_VALUES, Json, read_object
 from app.protocol.offload import is_large_request, offloaded
 
+HEADERS = "smriti.headers"
+"""The scope's key for the headers as a dictionary."""
+
 MAX_BODY_BYTES = 48 * 2**20  # above the largest body that Sarvam takes
 LARGE_BODY_BYTES = 2**20
 PROJECT_BYTES = 80 * 2**20
@@ -73,10 +76,10 @@ def _most_values(data: bytes) -> int:
 
 
 async def read_body(request: Request, share: BodyShare) -> bytes:
-    encoding = request.headers.get("content-encoding", "identity").lower()
+    encoding = request.scope[HEADERS].get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "zstd"):
         raise InvalidRequest("The body may be sent plain, or with the Content-Encoding gzip or zstd.", status=415)
-    declared = int(request.headers.get("content-length", 0))
+    declared = int(request.scope[HEADERS].get("content-length", 0))
     _check_size(declared)
     data = await _receive(request, share, declared if declared and encoding == "identity" else MAX_BODY_BYTES)
     if encoding == "identity":

@@ -7,7 +7,7 @@ from fastapi import Depends, Request
 from starlette.requests import HTTPConnection
 
 from app.api.admission import Admission
-from app.api.bodies import BodyShare, parse_json, read_body
+from app.api.bodies import HEADERS, BodyShare, parse_json, read_body
 from app.api.replies import while_connected
 from app.auth import Permission
 from app.errors import ApiError
@@ -67,11 +67,11 @@ class Exchange[Connection: HTTPConnection = Request]:
     @property
     def session(self) -> str | None:
         """The client's name for calls that share a prompt prefix."""
-        return next(filter(None, map(self.request.headers.get, _SESSION_HEADERS)), None)
+        return next(filter(None, map(self.request.scope[HEADERS].get, _SESSION_HEADERS)), None)
 
 
 async def open_exchange(request: Request, permission: Permission) -> Exchange:
-    caller = await request.app.state.services.authenticator.by_headers(request.headers, permission)
+    caller = await request.app.state.services.authenticator.by_headers(request.scope[HEADERS], permission)
     exchange = Exchange(request, caller, permission)
     request.scope["adjustments"] = exchange.adjustments
     return exchange

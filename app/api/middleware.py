@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import logs
+from app.api.bodies import HEADERS
 from app.api.replies import error_reply
 from app.errors import ApiError, InvalidRequest, NotFound, as_api_error
 from app.observing import note_caller, record_request, route_of, start_request
@@ -38,7 +39,9 @@ def begin_request(scope: Scope) -> str:
     """Gives the request that this task serves its id, and its place in time."""
     logs.request_id.set(request_id := new_id("req_"))
     note_arrival()
-    start_request(scope["headers"])
+    # Each look-up of an absent name in Starlette's own headers raises and catches an exception.
+    scope[HEADERS] = {name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])}
+    start_request(scope[HEADERS])
     return request_id
 
 

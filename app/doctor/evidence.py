@@ -1,7 +1,7 @@
 """What an answer or an error from Sarvam proves."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class _Said(NamedTuple):
     cut_short: bool
 
 
-ReadAnswer = Callable[[Answer, Route], Awaitable[Outcome]]
+ReadAnswer = Callable[[Answer, Route], Coroutine[None, None, Outcome]]
 ReadError = Callable[[ApiError], bool | None]
 
 

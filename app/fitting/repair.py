@@ -95,7 +95,7 @@ def newest_turn(items: list[Item]) -> range:
 def _is_models(item: Item) -> bool:
     """A reference counts, since clients use them for what the model said."""
     is_answer = type(item) is Message and item.role == "assistant"
-    return is_answer or isinstance(item, Reasoning | ModelCall | Reference | Compaction)
+    return is_answer or isinstance(item, (Reasoning, ModelCall, Reference, Compaction))
 
 
 def require_readable(parts: list[Part], model: Model, param: str) -> None:

@@ -35,6 +35,10 @@ class Assembler:
         self._channel_of: dict[Draft, str] = {}
         self._unfencers: dict[Draft, Unfencer] = {}
 
+    def handle_all(self, events: Sequence[StreamEvent]) -> None:
+        for event in events:
+            self.handle(event)
+
     def handle(self, event: StreamEvent) -> None:
         channel, _, step = event.type.rpartition(".")
         if kind := _CHANNELS.get(channel):

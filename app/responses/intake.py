@@ -99,7 +99,7 @@ async def take_in(
 
 
 def _with_call_ids(items: list[Item], chain: Chain) -> list[Item]:
-    if any(isinstance(item, FunctionCall | FunctionOutput) and not item.call_id for item in items):
+    if any(isinstance(item, (FunctionCall, FunctionOutput)) and not item.call_id for item in items):
         call_ids = CallIds()
         for item in chain.items() + items:
             call_ids.follow(item)

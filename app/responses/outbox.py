@@ -29,22 +29,22 @@ class Outbox:
         self._opening = None
 
     async def flush(self) -> None:
-        if self._opening and self._opening.done():
-            self._opening = self._opening.result()  # None, or it raises why the response could not be stored
         if self._opening:
-            return
-        if self._journal.has_checkpoint:
-            await self._send_all()
-        else:
-            self._opening = asyncio.create_task(self._store_then_send())
-            await asyncio.sleep(0)  # so that the write begins now, and holds none of the output that follows
+            if not self._opening.done():
+                return
+            self._opening = self._opening.result()  # None, or it raises why the response could not be stored
+        if not self._journal.has_checkpoint:
+            self._opening = asyncio.create_task(self._store_then_send(), eager_start=True)
+        elif self.events:
+            await self._send(self._take())
 
     async def _store_then_send(self) -> None:
         await self._journal.checkpoint()
-        await self._send_all()
+        while self.events:
+            await self._send(self._take())
 
-    async def _send_all(self) -> None:
+    def _take(self) -> list[ResponseEvent]:
         self._at_start.stand_in = self._outcome.stand_in  # it may change until a model answers
-        while batch := self.events[:]:
-            self.events.clear()
-            await self._send(batch)
+        batch = self.events[:]
+        self.events.clear()
+        return batch

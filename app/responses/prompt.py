@@ -43,7 +43,7 @@ class Prompt:
         """Called again for each later round, with this response's own output so far."""
         self.chain, self.own_output = chain, own_output
         own_turn, known = Turn("", None, "in_progress", self.new_input, own_output or []), chain.memo.get(Prefix)
-        assert isinstance(known, Prefix | None)
+        assert known is None or isinstance(known, Prefix)
         fitted = history_of(chain.turns, own_turn, known, self.model, self._adjustments, is_new=own_output is None)
         self._history, chain.memo[Prefix], self.new_input = fitted.history, fitted.prefix, fitted.new_input
         # If the item at the cut has been erased since, the cut has to be found again.

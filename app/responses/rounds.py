@@ -25,7 +25,7 @@ from app.upstream.call import Call
 from app.upstream.faults import broke_off
 from app.upstream.mending import is_raw_tool_call
 from app.upstream.meter import Meter
-from app.upstream.replies import CHAT_REPLY, REPLY, STREAM_EVENT, Reply, StreamEvent
+from app.upstream.replies import CHAT_REPLY, REPLY, STREAM_EVENT, Reply
 from app.upstream.routing import Routing
 
 
@@ -159,7 +159,8 @@ class Rounds:
                     await self._read_chat(answer, assembler)
                 elif self.outbox:
                     async for batch in answer.events(STREAM_EVENT):
-                        await self._handle(batch, assembler)
+                        assembler.handle_all(batch)
+                        await self.outbox.flush()
                 else:
                     assembler.conclude(await answer.whole(REPLY))
         finally:
@@ -175,17 +176,14 @@ class Rounds:
         if self.outbox:
             async for batch in answer.events(CHAT_REPLY):
                 deltas = [delta for chunk in batch for choice in chunk.choices or () for delta in reader.read(choice)]
-                await self._handle(writer.write(deltas), assembler)
+                assembler.handle_all(writer.write(deltas))
+                await self.outbox.flush()
         elif choices := (await answer.whole(CHAT_REPLY)).choices:
-            await self._handle(writer.write(reader.read_whole(choices[0])), assembler)
+            assembler.handle_all(writer.write(reader.read_whole(choices[0])))
         if reader.finish_reason:
-            await self._handle(writer.write(reader.close()), assembler)
+            assembler.handle_all(writer.write(reader.close()))
+            await self._flush()
             assembler.conclude(final_reply(reader.finish_reason))
-
-    async def _handle(self, events: list[StreamEvent], assembler: Assembler) -> None:
-        for event in events:
-            assembler.handle(event)
-        await self._flush()
 
     async def _run_tools(self, runner: ToolRunner, *, then_ask_again: bool = True) -> None:
         runs = self.output.unfinished_runs

@@ -56,7 +56,7 @@ def split_off_blobs(project: str, options: Options | None) -> tuple[Options | No
     """The options without large instructions or tools, the columns of `turns` that point at those, and the blobs."""
     digests: Row = {"instructions_blob": None, "tools_blob": None}
     bodies: Blobs = {}
-    for name, empty in (("instructions", None), ("tools", list[Tool]())):
+    for name, empty in (("instructions", None), ("tools", [])):
         if options and (value := getattr(options, name)) and len(body := encode(value)) >= SMALLEST_BLOB:
             digest = digests[f"{name}_blob"] = hashlib.sha256(f"{project}\n".encode() + body).digest()
             bodies[digest] = body

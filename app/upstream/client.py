@@ -47,7 +47,7 @@ class _Server:
         )
 
     def use_key(self, key: str | None) -> None:
-        self.key, self.headers = key, _HEADERS | ({"authorization": f"Bearer {key}"} if key else {})
+        self.key, self.headers = key, httpx.Headers(_HEADERS | ({"authorization": f"Bearer {key}"} if key else {}))
 
 
 class Upstream:
@@ -57,6 +57,7 @@ class Upstream:
         self.limits = Limits()
         self.stand_ins = settings.stand_ins and not settings.strict
         self._transport, self._timeout = transport, settings.upstream_timeout
+        self._timeouts = {"timeout": {"connect": CONNECT_SECONDS, "read": self._timeout}}
         self._sarvam = _Server(str(settings.sarvam_base_url), transport)
         self._sarvam.use_key(settings.require_sarvam_key())
         self._others: dict[UpstreamConfig, _Server] = {}
@@ -115,19 +116,17 @@ class Upstream:
                 f"{call.model.provider} takes at most {call.model.max_body_bytes:,} for {call.model.id}."
             )
         request = httpx.Request(
-            "POST",
-            server.urls[call.route],
-            headers=server.headers | {"x-session-affinity": call.affinity} if call.affinity else server.headers,
-            content=data,
-            extensions={"timeout": {"connect": CONNECT_SECONDS, "read": self._timeout}},
+            "POST", server.urls[call.route], headers=server.headers, content=data, extensions=self._timeouts
         )
         request.headers.encoding = "ascii"  # or httpx works that out from every header
+        if call.affinity:
+            request.headers["x-session-affinity"] = call.affinity
         # The read timeout starts only when the upload ends, and a large upload can block.
         async with asyncio.timeout(self._timeout) if len(data) > _NEVER_BLOCKING_BYTES else nullcontext():
             response = await server.transport.handle_async_request(request)
-        response.headers.encoding = "latin-1"
-        request_id = response.headers.get("x-request-id", "")
-        call.http_status, call.request_id = response.status_code, request_id if request_id.isascii() else None
+        request_ids = [value for name, value in response.headers.raw if name.lower() == b"x-request-id"]
+        call.http_status = response.status_code
+        call.request_id = request_ids[0].decode() if request_ids and request_ids[0].isascii() else None
         return response
 
     def _transport_error(self, cause: BaseException, provider: str) -> UpstreamError:

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Protocol
 
 from app import logs, metrics
@@ -19,7 +19,7 @@ from app.upstream.faults import Fault, Unreachable
 from app.upstream.limits import LONGEST_WAIT_SECONDS, OverBudget
 from app.upstream.pacing import backoff
 
-type Read[T] = Callable[[Answer], Awaitable[T]]
+type Read[T] = Callable[[Answer], Coroutine[None, None, T]]
 Refresh = Callable[[], Awaitable[None]]
 
 STALE_SECONDS = 0.005
@@ -115,7 +115,8 @@ class Meter:
     async def _try[T](self, call: Call, read: Read[T], waited: float) -> T:
         async def read_stream(answer: Answer) -> T:
             await answer.begin()
-            return await read(answer)
+            # In a task of its own, a token resumes only its reader, and not each of the twenty callers above it.
+            return await asyncio.create_task(read(answer), eager_start=True)
 
         call.http_status, sent_at, has_left = None, time.monotonic(), True
         try:

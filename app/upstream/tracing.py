@@ -55,7 +55,7 @@ def record_span(call: Call, facts: logs.RequestFacts, error_code: str | None) ->
     """For a call that has ended. The span joins the client's trace, if its request named one."""
     if _tracer is None or call.ended_at is None:
         return
-    parent = propagate.extract({name.decode("latin-1"): value.decode("latin-1") for name, value in facts.headers})
+    parent = propagate.extract(facts.headers)
     operation = _OPERATIONS.get(call.route, call.route)
     attributes = _attributes(call, facts) | {"gen_ai.operation.name": operation, "error.type": error_code}
     span = _tracer.start_span(

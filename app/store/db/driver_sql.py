@@ -42,7 +42,7 @@ def _compiled(
 ) -> tuple[str, Callable[[Row], tuple[Any, ...]]]:
     compiled = statement.compile(dialect=dialect, column_keys=names)
     assert isinstance(compiled, SQLCompiler)
-    return compiled.string, operator.itemgetter(*compiled.positiontup or ())
+    return compiled.string, operator.itemgetter(*compiled.positiontup) if compiled.positiontup else lambda row: ()
 
 
 @functools.cache

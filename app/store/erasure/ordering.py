@@ -17,6 +17,7 @@ from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
+from app.store.db import driver_sql
 from app.store.db.dialects import Now, has_key, take_lock
 from app.store.schema import erasure_marks as marks
 from app.store.schema import threads
@@ -31,7 +32,7 @@ _LOCK = b"erasure"
 _MARGIN_SECONDS = 5
 _CLOCK_READINGS = 3
 _NOW = sa.select(Now())
-_NOW_AND_LAST_MARK = sa.select(Now(), sa.select(sa.func.max(marks.c.at)).scalar_subquery())
+_NOW_AND_LAST_MARK = sa.select(Now().label("now"), sa.select(sa.func.max(marks.c.at)).label("last_mark_at"))
 
 
 class Origin(NamedTuple):
@@ -72,7 +73,7 @@ def begin_save(connection: sa.Connection, origins: Sequence[Origin]) -> tuple[fl
     """The first step of a transaction that saves calls. Gives the database's time, and the calls that are covered."""
     if origins:
         exclude_marks(connection)
-    now, last_mark_at = connection.execute(_NOW_AND_LAST_MARK).one()
+    now, last_mark_at = driver_sql.fetch(connection, _NOW_AND_LAST_MARK, {})[0]
     if origins and last_mark_at:
         earliest = now - time.monotonic() + min(origin.began_at for origin in origins) - _MARGIN_SECONDS
         if last_mark_at > earliest:
