@@ -29,7 +29,7 @@ demo: .venv/.runtime  ## Run it on a simulated Sarvam, with no key
 	$(BIN)/smriti serve --demo $(ARGS)
 
 test: lint  ## Lint, check types and run the tests
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 test-clients: .venv/.dev $(CLIENTS:%=.venv-clients/%/.ready)  ## Run more clients, each in its own environment
 	$(BIN)/pytest tests/clients/isolated.py tests/clients/codex.py tests/clients/claude_code.py tests/clients/prefixes.py $(ARGS)

@@ -84,9 +84,10 @@ async def _generate(
     gap_ms = ms_between_deltas(conversation)
     reply = web.StreamResponse(headers={"content-type": "text/event-stream"})
     await reply.prepare(request)
-    # A stream is an opening, one write per delta and a closing. Only the gaps between deltas take time.
+    # A stream is an opening, one write per delta and a closing. At a model's pace, the first delta takes time too.
+    first_paced = 1 if gap_ms == TOKEN_GAP_MS else 2
     for position, frames in enumerate(streamed(deltas, calls)):
-        if (0 if gap_ms == TOKEN_GAP_MS else 1) < position <= len(deltas):
+        if first_paced <= position <= len(deltas):
             await asyncio.sleep(gap_ms / 1000)
         if gap_ms == TOKEN_GAP_MS and 1 <= position <= len(deltas):
             _sent.setdefault(receipt(deltas[0]), []).append((perf_counter(), len(deltas[position - 1])))

@@ -66,7 +66,9 @@ def test_the_log_says_who_touched_one_users_data_even_after_erasure(gateway, aud
     auditor.post("/console/erase?user=asha", data=auditor.form())
 
     def actions(**query):
-        return re.findall(r'<td><span class="badge \w*">(.*?)<', auditor.get("/console/access", params=query).text)
+        """Meera's alone, since the log also shows what other tests' admins did in every project."""
+        rows = auditor.get("/console/access", params=query).text.split("<tr")
+        return re.findall(r'<td><span class="badge \w*">(.*?)<', "".join(row for row in rows if "Meera" in row))
 
     assert actions(user="asha") == ["erase", "export"]
     assert actions() == ["erase", "export", "export", "sign in"]

@@ -100,7 +100,13 @@ def test_calls_are_paced(doctor, sarvam):
 def test_ctrl_c_shows_what_was_found(settings, sarvam, tmp_path):
     command = [*SMRITI, "doctor", "--yes", "--per-minute", "600"]
     with subprocess.Popen(
-        command, env=environment(**settings), cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command,
+        env=environment(**settings),
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),  # a background job ignores it
     ) as process:
         eventually(lambda: len(sarvam.calls) > 2, seconds=30)
         process.send_signal(signal.SIGINT)

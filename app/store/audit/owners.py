@@ -228,8 +228,7 @@ def _rows(connection: sa.Connection, thread_ids: Collection[str]) -> set[_Row]:
 
 def _replace_rows(connection: sa.Connection, turn_keys: Collection[tuple[str, str]], rows: list[_Row]) -> None:
     """`turn_keys` are the ids of threads and turns."""
-    if turn_keys:
-        connection.execute(_DELETE_ROWS, [{"thread": thread, "turn": turn} for thread, turn in sorted(turn_keys)])
+    run_for_each(connection, _DELETE_ROWS, [{"thread": thread, "turn": turn} for thread, turn in sorted(turn_keys)])
     statement = insert_if_absent(connection.dialect, turn_users)
     run_for_each(connection, statement, [dict(zip(_ROW, row, strict=True)) for row in sorted(rows)])
 

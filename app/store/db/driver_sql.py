@@ -17,7 +17,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from app.store.db.database import AnyRow, Row
 
 
-def run_for_each(connection: sa.Connection, statement: sa.Insert | sa.Update, rows: list[Row]) -> None:
+def run_for_each(connection: sa.Connection, statement: sa.UpdateBase, rows: list[Row]) -> None:
     if rows:
         sql, values_of = _compiled(statement, connection.dialect, tuple(rows[0]))
         run = driver.executemany if (driver := _sqlite_driver(connection)) else connection.exec_driver_sql
@@ -38,7 +38,7 @@ def _sqlite_driver(connection: sa.Connection) -> sqlite3.Connection | None:
 
 @functools.lru_cache(maxsize=64)
 def _compiled(
-    statement: sa.Insert | sa.Update | sa.Select[Any], dialect: sa.Dialect, names: tuple[str, ...] | None
+    statement: sa.UpdateBase | sa.Select[Any], dialect: sa.Dialect, names: tuple[str, ...] | None
 ) -> tuple[str, Callable[[Row], tuple[Any, ...]]]:
     compiled = statement.compile(dialect=dialect, column_keys=names)
     assert isinstance(compiled, SQLCompiler)

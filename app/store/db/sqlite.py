@@ -60,6 +60,11 @@ class Sqlite(Database):
             self._connections[thread] = self._engine.connect()
         connection = self._connections[thread]
         try:
+            if mode == "look_up":  # most go straight to the driver, and so need no transaction of SQLAlchemy's
+                try:
+                    return query(connection)
+                finally:
+                    connection.rollback()
             with connection.begin():
                 if mode in ("write", "migrate"):  # lock first: a transaction that asks midway fails instead of waiting
                     connection.connection.execute("BEGIN IMMEDIATE")
