@@ -14,7 +14,6 @@ from bench.dialogue import new_prompt, pdf_part, prose
 
 PAGE = 20
 PDF_PAGE_BYTES = 3000
-LARGE_TURN_ITEMS = 2000
 IMAGE_MODEL = "glm5.3-flash"
 INSTRUCTION_BYTES_PER_TOOL = 300
 GRAMMAR = 'root ::= "#" [0-9a-f]{8} (" " word)+\nword ::= [a-z]+ [,.]?'
@@ -112,14 +111,6 @@ async def live_chains(setup: Setup, count: int) -> Call:
     return lambda: next(in_turn).turn(setup.client)
 
 
-async def very_long_chain(setup: Setup, kilobytes: int) -> Call:
-    """At ten times the usual size it outgrows the cache of chains. Its turns are large, to be quick to build."""
-    chain = Chain()
-    for start in range(0, kilobytes, LARGE_TURN_ITEMS):
-        await chain.extend(setup.client, min(LARGE_TURN_ITEMS, kilobytes - start))
-    return partial(chain.turn, setup.client)
-
-
 async def image_in_history(setup: Setup, kilobytes: int) -> Call:
     """The size is that of the data URL."""
     pixels = b"\x89PNG\r\n\x1a\n" + random.randbytes(750 * kilobytes)
@@ -200,7 +191,6 @@ CASES = {
     "input_items of the last turn": Case(input_items, 200, "turns"),
     "DELETE the last turn": Case(delete, 200, "turns"),
     "Turn in one of many live chains": Case(live_chains, 100, "chains"),
-    "Turn in a very long chain": Case(very_long_chain, 3400, "KB"),
     "Turn after an image": Case(image_in_history, 800, "KB"),
     "Turn in a conversation": Case(conversation_turn, 200, "items"),
     "A new PDF": Case(new_pdf, 10, "pages"),

@@ -1,6 +1,5 @@
 """Holds a model to a GBNF grammar, which Sarvam cannot do: ask for it, then check the answer."""
 
-import asyncio
 import contextlib
 import re
 from dataclasses import dataclass
@@ -90,7 +89,3 @@ async def compile_grammar(source: str | None, param: str, project: str, subproce
         except OverLimit:
             raise invalid(param, "it takes too much time or memory to compile") from None
     return Grammar(source, *compiled, param, project, subprocesses)
-
-
-def read_grammar(source: str | None, param: str) -> Grammar:
-    return asyncio.run(compile_grammar(source, param, "", Subprocesses()))

@@ -1,6 +1,5 @@
 """Takes a chat request through both stages, ready to run."""
 
-import asyncio
 from collections.abc import Mapping
 
 from app.chat import nim
@@ -20,7 +19,7 @@ from app.upstream.catalog import Model
 from app.upstream.client import Upstream
 from app.upstream.meter import Meter
 from app.upstream.routing import Routing
-lazy from app.chat.grammar import read_grammar
+lazy from app.chat.grammar import compile_grammar
 
 
 class Chat:
@@ -48,7 +47,9 @@ class Chat:
         grammar = None
         if request.response_format and request.response_format.type == "grammar":
             param = origins.get("response_format", "response_format.grammar")
-            grammar = await asyncio.to_thread(read_grammar, request.response_format.grammar, param)
+            grammar = await compile_grammar(
+                request.response_format.grammar, param, caller.project, self._tools.subprocesses
+            )
 
         def fit(model: Model) -> Plan:
             if model is not resolution.first:  # by now, scanned pages are images too

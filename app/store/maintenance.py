@@ -149,6 +149,8 @@ class Maintenance:
             self._database.is_checkpoint_due, self._checkpointed_at = False, time.monotonic()
             if not await self._database.checkpoint():
                 self._database.is_checkpoint_due = True
+        elif has_grown:
+            await self._database.copy_log()
 
 
 async def _attempt(job: Job) -> bool | None:

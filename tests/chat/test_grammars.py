@@ -5,6 +5,7 @@ import functools
 import re
 import time
 
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,7 +15,7 @@ from app.chat.grammar import compile_grammar
 from app.errors import InvalidRequest
 from app.simulator import Raw, Reply
 from app.tools.subprocesses import Subprocesses
-from tests.support.talk import HI, sse_data
+from tests.support.talk import HI, MODEL, sse_data
 
 VERDICT = 'root ::= "approve" | "reject" | "escalate"'
 INVOICE = 'root  ::= "INV-" digit digit digit ("/" [A-Z]+)?  # a comment\ndigit ::= [0-9]'
@@ -186,3 +187,17 @@ def test_a_refusal_is_held_to_the_grammar_too(chat, sarvam):
     sarvam.default = Raw({"choices": [{"message": {"content": None, "refusal": "NO 1"}, "finish_reason": "stop"}]})
 
     assert chat(guided_grammar="root ::= [a-z]*").status_code == 502
+
+
+def test_calls_share_one_child_process(own_gateway, sarvam):
+    gateway = own_gateway()
+    body = {"model": MODEL, "messages": HI, "response_format": {"type": "grammar", "grammar": INVOICE}}
+    sarvam.script(*[Reply("INV-123")] * 3)
+
+    def children_after_a_call():
+        gateway.http().post("/chat/completions", json=body).raise_for_status()
+        return [child.pid for child in psutil.Process(gateway.process.pid).children()]
+
+    [first], *later = (children_after_a_call() for _ in range(3))
+
+    assert later == [[first], [first]]

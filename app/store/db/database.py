@@ -107,6 +107,9 @@ class Database(ABC):
         """Empty SQLite's write-ahead log, whose old pages may hold erased text. False if a reader was in the way."""
         return True
 
+    async def copy_log(self) -> None:  # noqa: B027
+        """Copy a long write-ahead log into SQLite's file, without holding up writes."""
+
     def file_bytes(self) -> int:
         """The size of SQLite's file. 0 for PostgreSQL, which reuses space by itself."""
         return 0

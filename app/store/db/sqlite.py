@@ -20,6 +20,9 @@ from app.store.db.database import Database, Mode, Query, run_on
 BUSY_SECONDS = 15
 CHECKPOINT_WAIT_MS = 200
 READERS = 4
+LONG_LOG_BYTES = 4 * 2**20
+# A commit that takes the log past this copies it too, while other writes wait. A server copies it sooner, beside them.
+LONGEST_LOG_PAGES = 16_000
 
 
 class Sqlite(Database):
@@ -46,6 +49,7 @@ class Sqlite(Database):
         _enter_wal_mode(connection)
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")
+        connection.execute(f"PRAGMA wal_autocheckpoint = {LONGEST_LOG_PAGES}")
         return connection
 
     async def _run[T](self, query: Query[T], mode: Mode) -> T:
@@ -81,6 +85,15 @@ class Sqlite(Database):
             return False
 
         return await asyncio.get_running_loop().run_in_executor(self._writer, truncate_log)
+
+    async def copy_log(self) -> None:
+        def copy_if_long() -> None:
+            with contextlib.suppress(OSError, sqlite3.Error):
+                if Path(f"{self._path}-wal").stat().st_size > LONG_LOG_BYTES:
+                    with contextlib.closing(self._connect()) as connection:
+                        connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+        await asyncio.to_thread(copy_if_long)
 
     def file_bytes(self) -> int:
         return self._path.stat().st_size
