@@ -53,7 +53,7 @@ class MessagesEncoder:
             if kind != self._growing:
                 frames += self._open(_grown(kind, "", ""))
                 self._growing = kind
-            frames.append(self._delta(f"{kind}_delta", **{kind: piece}))
+            frames.append(self._delta(f"{kind}_delta", kind, piece))
         if events and isinstance(ended := events[-1], MessageEnded):
             frames += [*self._close(), _frame("message_delta", delta=_stop(ended), **_totals(ended))]
             frames.append(_frame("message_stop"))
@@ -69,10 +69,10 @@ class MessagesEncoder:
     def _whole_block(self, block: Json) -> list[bytes]:
         if "input" in block:
             frames = self._open(block | {"input": {}})
-            frames.append(self._delta("input_json_delta", partial_json=encode(block["input"]).decode()))
+            frames.append(self._delta("input_json_delta", "partial_json", encode(block["input"]).decode()))
         elif "signature" in block:
             frames = self._open(block | {"signature": ""})
-            frames.append(self._delta("signature_delta", signature=block["signature"]))
+            frames.append(self._delta("signature_delta", "signature", block["signature"]))
         else:
             frames = self._open(block)
         return [*frames, _frame("content_block_stop", index=self._index)]
@@ -84,11 +84,11 @@ class MessagesEncoder:
 
     def _close(self) -> list[bytes]:
         kind, self._growing = self._growing, None
-        frames = [self._delta("signature_delta", signature=_SIGNATURE)] if kind == "thinking" else []
+        frames = [self._delta("signature_delta", "signature", _SIGNATURE)] if kind == "thinking" else []
         return [*frames, _frame("content_block_stop", index=self._index)] if kind else []
 
-    def _delta(self, kind: str, **members: str) -> bytes:
-        return _frame("content_block_delta", index=self._index, delta={"type": kind, **members})
+    def _delta(self, kind: str, member: str, text: str) -> bytes:
+        return _frame("content_block_delta", index=self._index, delta={"type": kind, member: text})
 
 
 def error_body(error: ApiError) -> Json:

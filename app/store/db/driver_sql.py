@@ -16,6 +16,8 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from app.store.db.database import AnyRow, Row
 
+type Select = sa.Select[*tuple[Any, ...]] | sa.CompoundSelect[*tuple[Any, ...]]
+
 
 def run_for_each(connection: sa.Connection, statement: sa.UpdateBase, rows: list[Row]) -> None:
     if rows:
@@ -24,7 +26,7 @@ def run_for_each(connection: sa.Connection, statement: sa.UpdateBase, rows: list
         run(sql, list(map(values_of, rows)))
 
 
-def fetch(connection: sa.Connection, query: sa.Select[Any], values: Row) -> Sequence[AnyRow]:
+def fetch(connection: sa.Connection, query: Select, values: Row) -> Sequence[AnyRow]:
     if not (driver := _sqlite_driver(connection)):
         return connection.execute(query, values).all()
     sql, values_of = _compiled(query, connection.dialect, None)
@@ -38,7 +40,7 @@ def _sqlite_driver(connection: sa.Connection) -> sqlite3.Connection | None:
 
 @functools.lru_cache(maxsize=64)
 def _compiled(
-    statement: sa.UpdateBase | sa.Select[Any], dialect: sa.Dialect, names: tuple[str, ...] | None
+    statement: sa.UpdateBase | Select, dialect: sa.Dialect, names: tuple[str, ...] | None
 ) -> tuple[str, Callable[[Row], tuple[Any, ...]]]:
     compiled = statement.compile(dialect=dialect, column_keys=names)
     assert isinstance(compiled, SQLCompiler)
@@ -46,5 +48,5 @@ def _compiled(
 
 
 @functools.cache
-def _row_class(query: sa.Select[Any]) -> Callable[..., Any]:
+def _row_class(query: Select) -> Callable[..., Any]:
     return collections.namedtuple("Row", query.selected_columns.keys())
