@@ -10,7 +10,7 @@ from app.fitting.forms import as_chat_messages
 from app.fitting.pairing import paired_history
 from app.fitting.repair import is_system, repaired
 from app.fitting.responses_body import fit_top_p
-from app.fitting.tokens import estimate_item, estimate_text
+from app.fitting.tokens import estimate_item
 from app.fitting.trimming import cut_at, start_within, turn_starts
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode, invalid, read_object, unsupported
@@ -18,6 +18,7 @@ from app.protocol.items import Item, Message, Reasoning, Text
 from app.protocol.limits import MAX_SCHEMA_BYTES, ContentSize, check_bytes
 from app.protocol.request import read_text_format
 from app.upstream.catalog import Model
+from app.upstream.estimates import estimate_text
 lazy from app.chat.grammar import Grammar
 
 MAX_FAN_OUT_CHARACTERS = 32_000_000  # each choice is a call of its own, with the whole prompt

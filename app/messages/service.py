@@ -3,7 +3,6 @@
 from app.chat.completion import Completion
 from app.chat.prefill import take_prefill
 from app.chat.service import Chat
-from app.fitting.tokens import estimate_text
 from app.messages.history import HistoryReader, clear_thinking
 from app.messages.reply import MessageReply
 from app.messages.request import SENT_AS, MessagesRequest
@@ -14,6 +13,7 @@ from app.protocol.offload import offloaded
 from app.protocol.sealing import Seal
 from app.protocol.usage import Caller
 from app.tools.tool_services import ToolServices
+from app.upstream.estimates import estimate_text
 
 
 class Messages:

@@ -5,7 +5,7 @@ from itertools import pairwise
 from app.fitting.dialect import in_dialect
 from app.fitting.history import History, Prefix, history_of
 from app.fitting.responses_body import fit_options
-from app.fitting.tokens import estimate_item, estimate_text
+from app.fitting.tokens import estimate_item
 from app.fitting.trimming import cut_at, round_starts, start_within, steady_middle, turn_starts
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode
@@ -14,6 +14,7 @@ from app.protocol.request import Options
 from app.protocol.response import Chain, Turn
 from app.responses.over_chat import chat_body
 from app.upstream.catalog import Model
+from app.upstream.estimates import estimate_text
 
 MAX_SUMMARY_TOKENS = 16_384  # most of it is room to think
 

@@ -4,7 +4,6 @@ from msgspec import structs
 
 from app.encoders.stream import Write
 from app.errors import Conflict, NotFound
-from app.fitting.tokens import estimate_text
 from app.journal import Journal
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode, invalid
@@ -23,6 +22,7 @@ from app.responses.paging import ItemsPage, ResponsesPage
 from app.responses.prompt import Prompt
 from app.store.store import UnstoredChain
 from app.upstream.catalog import Model
+from app.upstream.estimates import estimate_text
 from app.upstream.meter import Meter
 from app.upstream.routing import Routing
 

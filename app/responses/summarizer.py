@@ -6,13 +6,13 @@ from typing import Protocol
 from app.errors import ApiError, ContextOverflow, TooLarge, UpstreamError
 from app.fitting.summarizing import Split
 from app.fitting.think_tags import choice_reader
-from app.fitting.tokens import estimate_text
 from app.protocol.codec import Json
 from app.protocol.response import Response
 from app.responses.over_chat import final_reply
 from app.responses.prompt import Prompt
 from app.upstream.answer import Answer
 from app.upstream.call import Call
+from app.upstream.estimates import estimate_text
 from app.upstream.faults import broke_off
 from app.upstream.meter import Meter
 from app.upstream.replies import CHAT_REPLY, REPLY

@@ -3,13 +3,12 @@
 import asyncio
 import functools
 import logging
-import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from zoneinfo import ZoneInfo
 
 from app.protocol.response import Chain
-from app.protocol.usage import Caller, Spent
+from app.protocol.usage import Caller
 from app.store import access_log, refusals
 from app.store.audit import exporting, importing, owners, reading, sessions
 from app.store.db.database import Database, DiskFull
@@ -37,7 +36,7 @@ from app.store.search import indexing, queries
 from app.store.search.terms import Search, has_words
 from app.store.turns import references
 from app.store.turns.chains import Chains
-from app.store.usage import calls, daily_totals, days, quotas
+from app.store.usage import calls, daily_totals, days
 
 _CHECKPOINT_TRIES = 25
 _THREADS_AT_ONCE = 500
@@ -92,9 +91,6 @@ class AuditStore:
 
     async def usage(self, filters: Filters, by_key: bool) -> list[UsageRow]:
         return await self._database.read(daily_totals.report, filters, by_key)
-
-    async def spent(self, project: str) -> Spent:
-        return await self._database.read(quotas.spent, project, time.time())
 
     async def refusals_by_id(self, project: str | None, any_id: str) -> list[refusals.Refusal]:
         return await self._database.read(refusals.find, project, any_id)

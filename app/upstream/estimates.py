@@ -10,6 +10,7 @@ TOKENS_FOR_FRAMING = 4
 TOKENS_FOR_MEDIA = 1000
 
 _FRAMING = ("role", "type")
+_SAMPLE_CHARACTERS = 100_000
 _TOKENS_PER_ASCII = 0.27
 _TOKENS_PER_OTHER = 0.5
 _SCRIPTS = [
@@ -22,6 +23,9 @@ _SCRIPTS = [
 def estimate_text(text: str) -> float:
     if text.isascii():
         return len(text) * _TOKENS_PER_ASCII
+    if (stride := len(text) // _SAMPLE_CHARACTERS) > 1:  # the searches below are slow, and this is only an estimate
+        sample = text[:: stride | 1]
+        return estimate_text(sample) * len(text) / len(sample)
     ascii_count = len(text.encode("ascii", "ignore"))
     tokens = ascii_count * _TOKENS_PER_ASCII + (len(text) - ascii_count) * _TOKENS_PER_OTHER
     return tokens + sum(sum(map(len, script.findall(text))) * (rate - _TOKENS_PER_OTHER) for script, rate in _SCRIPTS)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from app.protocol.usage import Spent
 from app.store.db.database import Database
-from app.store.db.dialects import insert_into
+from app.store.db.dialects import Now, insert_into
 from app.store.db.driver_sql import fetch
 from app.store.usage import days
 from app.store.usage.tables import daily_usage, rate_limits, spending
@@ -81,7 +81,7 @@ def _add_to_day(connection: sa.Connection, project: str, day: int, cost_inr: flo
 
 
 def book(connection: sa.Connection, name: str, interval: float, longest_wait: float) -> float:
-    now = _now(connection)
+    now = float(connection.execute(sa.select(Now())).scalar_one())
     free_at = _larger(rate_limits.c.booked_until, now)
     insert = insert_into(connection.dialect, rate_limits).values(name=name, booked_until=now + interval)
     booking = insert.on_conflict_do_update(
@@ -90,13 +90,6 @@ def book(connection: sa.Connection, name: str, interval: float, longest_wait: fl
     if (booked_until := connection.scalar(booking.returning(rate_limits.c.booked_until))) is not None:
         return float(booked_until - interval - now)
     return float(connection.execute(sa.select(free_at).where(rate_limits.c.name == name)).scalar_one() - now)
-
-
-def _now(connection: sa.Connection) -> float:
-    """Replicas' clocks may differ, so they go by the database's. SQLite is on the workers' own machine."""
-    if connection.dialect.name == "sqlite":
-        return time.time()
-    return float(connection.execute(sa.select(sa.extract("epoch", sa.func.clock_timestamp()))).scalar_one())
 
 
 def _larger(column: sa.ColumnElement[float], value: float) -> sa.ColumnElement[float]:
