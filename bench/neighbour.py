@@ -13,7 +13,7 @@ from msgspec import structs
 
 from app.api.bodies import MAX_BODY_BYTES
 from app.protocol.codec import MAX_VALUES
-from app.protocol.limits import MAX_INPUT_ITEMS, MAX_TEXT_CHARACTERS
+from app.protocol.reading.limits import MAX_INPUT_ITEMS, MAX_TEXT_CHARACTERS
 from app.protocol.tools import MAX_TOOLS
 from app.tools.files.pdf import MAX_PAGES
 from bench import launch, report

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from app.audit import shares, upstream_request
 from app.audit.erasing import ErasureRequest
-from app.audit.formats import FORMATS, Closing, without_app_parts
+from app.audit.files.formats import FORMATS, Closing, without_app_parts
 from app.audit.pasted_ids import call_ids_for, stored_ids_for
 from app.audit.results import (
     Erasure,
@@ -24,7 +24,7 @@ from app.audit.results import (
     Transcript,
 )
 from app.audit.scope import activity_cursor, number_cursor, project_for, refuse_empty, refuse_read_only, scoped
-from app.audit.summaries import hit_of, owner_name, summary_of, title_of
+from app.audit.text.summaries import hit_of, owner_name, summary_of, title_of
 from app.errors import NotFound
 from app.protocol.codec import invalid
 from app.protocol.response import Turn

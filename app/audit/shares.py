@@ -1,7 +1,7 @@
 """Describes shares of threads for people: the titles, dates and owners of what is covered, and of what is not."""
 
 from app.audit.results import Portion, ThreadShare
-from app.audit.summaries import title_of
+from app.audit.text.summaries import title_of
 from app.store.audit_store import AuditStore
 from app.store.records import Share
 

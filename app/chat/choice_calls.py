@@ -17,7 +17,7 @@ from app.upstream.mending import Expected
 from app.upstream.meter import Meter
 from app.upstream.replies import CHAT_REPLY, ChatChoice, ChatMessage
 from app.upstream.routing import Routing
-lazy from app.chat.grammar import Grammar
+lazy from app.chat.grammars.grammar import Grammar
 
 GRAMMAR_ATTEMPTS = 3
 _CORRECTION = "That reply does not match the required grammar. Reply again, with nothing but text that matches it."

@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from app.fitting.repair import newest_turn, require_readable
 from app.protocol.adjustments import Adjustments
-from app.protocol.call_ids import CALL_IDS_FILLED, CallIds
 from app.protocol.codec import Json, convert, encode, invalid, present_fields
-from app.protocol.content import media_url, read_part
 from app.protocol.items import FunctionCall, FunctionOutput, Item, Message, Part, Reasoning, Text, Video
-from app.protocol.limits import MAX_INPUT_ITEMS, MAX_PARTS, ContentSize, check_count
+from app.protocol.reading.call_ids import CALL_IDS_FILLED, CallIds
+from app.protocol.reading.content import media_url, read_part
+from app.protocol.reading.limits import MAX_INPUT_ITEMS, MAX_PARTS, ContentSize, check_count
 from app.upstream.catalog import Model
 
 

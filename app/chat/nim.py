@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, invalid, present_fields, read_object
-from app.protocol.limits import MAX_SCHEMA_BYTES, check_bytes
+from app.protocol.reading.limits import MAX_SCHEMA_BYTES, check_bytes
 
 STRIPPED = frozenset(
     {

@@ -15,11 +15,11 @@ from app.fitting.trimming import cut_at, start_within, turn_starts
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode, invalid, read_object, unsupported
 from app.protocol.items import Item, Message, Reasoning, Text
-from app.protocol.limits import MAX_SCHEMA_BYTES, ContentSize, check_bytes
+from app.protocol.reading.limits import MAX_SCHEMA_BYTES, ContentSize, check_bytes
 from app.protocol.request import read_text_format
 from app.upstream.catalog import Model
 from app.upstream.estimates import estimate_text
-lazy from app.chat.grammar import Grammar
+lazy from app.chat.grammars.grammar import Grammar
 
 MAX_FAN_OUT_CHARACTERS = 32_000_000  # each choice is a call of its own, with the whole prompt
 

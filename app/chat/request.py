@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, invalid, unsupported
-from app.protocol.limits import KIB, MAX_NAME_BYTES, check_bytes
+from app.protocol.reading.limits import KIB, MAX_NAME_BYTES, check_bytes
 from app.protocol.request import Count, Effort, ModelName, Penalty, Probability, Temperature
 
 MAX_CHOICES = 128

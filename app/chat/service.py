@@ -19,7 +19,7 @@ from app.upstream.catalog import Model
 from app.upstream.client import Upstream
 from app.upstream.meter import Meter
 from app.upstream.routing import Routing
-lazy from app.chat.grammar import compile_grammar
+lazy from app.chat.grammars.grammar import compile_grammar
 
 
 class Chat:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from app.audit.printable import escape_controls, iso_time
+from app.audit.text.printable import escape_controls, iso_time
 from app.cli.support import gateway_zone, note, operator, progress_bar, purge_erased_text, with_services
 from app.errors import SetupError
 lazy from app.audit.results import Erasure, Portion, Selection

@@ -11,11 +11,11 @@ from typing import IO, Annotated, Literal
 
 import typer
 
-from app.audit.printable import escape_controls_in_json
+from app.audit.text.printable import escape_controls_in_json
 from app.cli.filter_options import Metadata, Model, Project, Since, Status, Until, User, filters_of
 from app.cli.support import catch_up_index, note, operator, progress_bar, purge_erased_text, with_services
 from app.errors import SetupError
-lazy from app.audit import erasure_file, importing
+lazy from app.audit.files import erasure_file, importing
 lazy from app.services import Services
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from app.audit.printable import escape_controls
+from app.audit.text.printable import escape_controls
 from app.cli.support import note, print_table
 lazy from app.settings import Settings
 lazy from app.upstream.catalog import Catalog, Model, Resolution

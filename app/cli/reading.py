@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 import typer
 lazy import msgspec
 
-from app.audit.printable import escape_controls, escape_controls_in_json, iso_time
+from app.audit.text.printable import escape_controls, escape_controls_in_json, iso_time
 from app.cli.filter_options import Metadata, Model, Project, Since, Status, Until, User, filters_of
 from app.cli.support import catch_up_index, gateway_zone, note, operator, print_table, with_services
-lazy from app.audit.plain_text import model_of, passages_of_turn
 lazy from app.audit.results import Hit, Trace, Transcript
+lazy from app.audit.text.plain_text import model_of, passages_of_turn
 lazy from app.audit.usage_sums import sums_by, total_of
 lazy from app.errors import NotFound
 lazy from app.services import Services

@@ -14,7 +14,7 @@ lazy from rich.console import Console
 lazy from rich.progress import BarColumn, Progress, TimeElapsedColumn
 lazy from rich.table import Column, Table
 
-from app.audit.printable import escape_controls
+from app.audit.text.printable import escape_controls
 lazy from app.protocol.usage import Caller
 lazy from app.services import Services, open_services
 lazy from app.settings import Settings

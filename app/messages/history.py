@@ -13,7 +13,7 @@ from app.messages.request import MessagesRequest, read
 from app.messages.tools import Tools
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, encode, invalid, unsupported
-from app.protocol.limits import MAX_INPUT_ITEMS, check_count
+from app.protocol.reading.limits import MAX_INPUT_ITEMS, check_count
 from app.protocol.sealing import Seal
 
 _BILLING_LINE = "x-anthropic-billing-header:"  # Claude Code's; it differs in each conversation

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct, field
 
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, invalid
-from app.protocol.limits import MAX_INPUT_ITEMS
+from app.protocol.reading.limits import MAX_INPUT_ITEMS
 from app.protocol.request import Count, ModelName
 
 SENT_AS = {"stop": "stop_sequences", "user": "metadata.user_id", "response_format": "output_config.format"}

@@ -8,7 +8,7 @@ from app.errors import InvalidRequest
 from app.messages.request import MessagesRequest, read
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, encode, present_fields
-from app.protocol.limits import check_count
+from app.protocol.reading.limits import check_count
 from app.protocol.tools import MAX_TOOLS
 from app.tools.function import ServerFunction
 from app.tools.search import WebSearch

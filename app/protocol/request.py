@@ -8,9 +8,9 @@ from msgspec import Meta, Struct
 from app.errors import InvalidRequest, SchemaViolation
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, invalid, present_fields, unsupported
-from app.protocol.input import TRIGGER, read_input
 from app.protocol.items import Item
-from app.protocol.limits import MAX_METADATA_BYTES, MAX_NAME_BYTES, MAX_SCHEMA_BYTES, ContentSize, check_bytes
+from app.protocol.reading.input import TRIGGER, read_input
+from app.protocol.reading.limits import MAX_METADATA_BYTES, MAX_NAME_BYTES, MAX_SCHEMA_BYTES, ContentSize, check_bytes
 from app.protocol.tool_choice import ToolChoice, read_tool_choice
 from app.protocol.tools import McpAccess, Tool, read_tools
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, invalid, present_fields
-from app.protocol.limits import KIB, check_bytes, check_count
+from app.protocol.reading.limits import KIB, check_bytes, check_count
 from app.protocol.tools import family_of, flattened
 
 MAX_ALLOWED_TOOLS = 256

@@ -11,7 +11,7 @@ from app.errors import InvalidRequest
 from app.protocol import names
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, invalid, present_fields, unsupported
-from app.protocol.limits import KIB, MAX_NAME_BYTES, MAX_TOOLS_BYTES, check_bytes, check_count
+from app.protocol.reading.limits import KIB, MAX_NAME_BYTES, MAX_TOOLS_BYTES, check_bytes, check_count
 
 MAX_TOOLS = 1024
 MAX_MCP_SERVERS = 32

@@ -15,7 +15,7 @@ from app.protocol.request import ResponseRequest
 from app.protocol.response import Chain, Response
 from app.protocol.sealing import Seal
 from app.protocol.usage import Usage
-from app.responses.compaction import Policy
+from app.responses.compaction.compactor import Policy
 from app.responses.declared_tools import DeclaredTools
 from app.responses.outbox import Outbox
 from app.responses.output import Output

@@ -7,7 +7,6 @@ import msgspec
 from app.errors import NotFound
 from app.fitting.repair import newest_turn, require_readable
 from app.protocol.adjustments import Adjustments
-from app.protocol.call_ids import CallIds
 from app.protocol.codec import invalid
 from app.protocol.ids import ItemIds
 from app.protocol.items import (
@@ -20,14 +19,15 @@ from app.protocol.items import (
     Message,
     Reference,
 )
-from app.protocol.limits import ContentSize
 from app.protocol.offload import offloaded
+from app.protocol.reading.call_ids import CallIds
+from app.protocol.reading.limits import ContentSize
 from app.protocol.request import Options, ResponseRequest
 from app.protocol.response import Chain
 from app.protocol.tool_choice import Choice
 from app.protocol.tools import SearchTool, Tool, family_of
+from app.responses.compaction.sealed import has_sealed, opened
 from app.responses.overlap import new_items
-from app.responses.sealed import has_sealed, opened
 from app.store.store import Store
 from app.tools.tool_services import ToolServices
 from app.upstream.catalog import Model

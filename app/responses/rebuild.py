@@ -14,9 +14,9 @@ from app.protocol.request import Options, ResponseRequest
 from app.protocol.response import Chain, Outcome
 from app.protocol.tools import McpAccess, McpTool
 from app.protocol.usage import CallRecord
+from app.responses.compaction.summarizer import summary_body
 from app.responses.declared_tools import DeclaredTools
 from app.responses.prompt import Prompt
-from app.responses.summarizer import summary_body
 from app.responses.tool_runner import ToolRunner
 from app.tools.function import ServerFunction
 from app.tools.tool_services import ToolServices

@@ -13,7 +13,7 @@ from app.protocol.codec import Json
 from app.protocol.items import AnyRun, ApprovalRequest, FunctionCall, Message, text_of
 from app.protocol.response import Response
 from app.responses.assembler import Assembler
-from app.responses.compaction import Compactor, Policy, estimate_saving
+from app.responses.compaction.compactor import Compactor, Policy, estimate_saving
 from app.responses.outbox import Outbox
 from app.responses.output import Output
 from app.responses.over_chat import EventWriter, final_reply

@@ -14,7 +14,7 @@ from app.protocol.response import Chain, Response, list_page
 from app.protocol.status import RUNNING
 from app.protocol.usage import Caller
 from app.responses.background import Jobs
-from app.responses.compaction import Policy
+from app.responses.compaction.compactor import Policy
 from app.responses.conversations import Conversations
 from app.responses.generation import Backend, Generation
 from app.responses.intake import approved_calls, fit_request, require_readable_input, take_in

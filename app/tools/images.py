@@ -10,8 +10,8 @@ from urllib.parse import urljoin
 import aiohttp
 
 from app.errors import InvalidRequest
-from app.protocol.content import File
 from app.protocol.items import Image
+from app.protocol.reading.content import File
 from app.tools.egress import Egress
 from app.tools.pool import NETWORK_ERRORS, REDIRECTS, Pool, plain_reason
 

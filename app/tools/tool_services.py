@@ -5,16 +5,16 @@ from contextlib import aclosing
 from app.config import Config
 from app.fitting.repair import newest_turn
 from app.protocol.adjustments import Adjustments
-from app.protocol.content import File, is_link
 from app.protocol.items import FunctionOutput, Image, Item, Message, Part
-from app.protocol.limits import MAX_FILES, ContentSize, check_count
 from app.protocol.offload import offloaded
+from app.protocol.reading.content import File, is_link
+from app.protocol.reading.limits import MAX_FILES, ContentSize, check_count
 from app.settings import Settings
 from app.tools.egress import Egress
 from app.tools.files.reader import FileReader
 from app.tools.hosted import HostedFunctions
 from app.tools.images import Images
-from app.tools.mcp import McpServers
+from app.tools.mcp.servers import McpServers
 from app.tools.pool import new_session
 from app.tools.python import Sandbox
 from app.tools.search import WebSearch

@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from app.audit import importing
+from app.audit.files import importing
 from app.audit.results import Selection
 from app.audit.service import Audit
 from app.protocol.items import Message, Text

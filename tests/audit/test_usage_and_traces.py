@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from app.audit import importing
+from app.audit.files import importing
 from app.protocol.codec import encode
 from app.protocol.usage import Usage
 from app.simulator import Fault, Reply

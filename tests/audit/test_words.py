@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from app.audit.marking import marked
-from app.audit.printable import unescape_letters
+from app.audit.text.marking import marked
+from app.audit.text.printable import unescape_letters
 from app.protocol.items import FunctionOutput, Message, Text
 from app.protocol.request import Options
 from app.store.records import StoredTurn

@@ -13,7 +13,7 @@ import pytest
 
 from app.errors import InvalidRequest
 from app.protocol.adjustments import Adjustments
-from app.protocol.content import File
+from app.protocol.reading.content import File
 from app.simulator import Fault, Reply
 from app.tools.files import pdf
 from app.tools.files.reader import FileReader

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.chat import grammar_matcher
-from app.chat.grammar import compile_grammar
+from app.chat.grammars import matcher
+from app.chat.grammars.grammar import compile_grammar
 from app.errors import InvalidRequest
 from app.simulator import Raw, Reply
 from app.tools.subprocesses import Subprocesses
@@ -28,11 +28,11 @@ def doubling(leaf):
     return "\n".join(["root ::= r0", *(f"r{n} ::= r{n + 1} r{n + 1}" for n in range(40)), f"r40 ::= {leaf}"])
 
 
-compiled = functools.cache(grammar_matcher.compile_gbnf)
+compiled = functools.cache(matcher.compile_gbnf)
 
 
 def matches(source, text):
-    return grammar_matcher.matches(compiled(source)[0], [text], was_cut=False) == [text]
+    return matcher.matches(compiled(source)[0], [text], was_cut=False) == [text]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_a_broken_grammar_is_refused_by_name(chat, sarvam, source):
 
 @pytest.fixture
 def subprocesses(monkeypatch):
-    monkeypatch.setattr("app.chat.grammar.CPU_SECONDS", 0.4)
+    monkeypatch.setattr("app.chat.grammars.grammar.CPU_SECONDS", 0.4)
     with contextlib.closing(Subprocesses()) as subprocesses:
         yield subprocesses
 

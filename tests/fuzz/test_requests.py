@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from app.chat import nim
 from app.chat import request as chat
-from app.chat.gbnf import GrammarError
-from app.chat.grammar_matcher import compile_gbnf, matches
+from app.chat.grammars.gbnf import GrammarError
+from app.chat.grammars.matcher import compile_gbnf, matches
 from app.chat.messages import read_messages
 from app.chat.plan import make_plan
 from app.errors import InvalidRequest

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from app.api.bodies import MAX_BODY_BYTES, BodyBudget, BodyShare
 from app.protocol import codec
-from app.protocol.limits import MAX_TEXT_CHARACTERS, MIB
+from app.protocol.reading.limits import MAX_TEXT_CHARACTERS, MIB
 from tests.support.talk import HI, MODEL, WEATHER
 
 LONG = "x" * 70_000

@@ -11,8 +11,8 @@ from jsonschema import Draft202012Validator
 from app.api.reference.document import document
 from app.api.reference.notation import ref
 from app.main import create_app
-from app.protocol.input import _ITEM_READERS, read_input
 from app.protocol.items import shown
+from app.protocol.reading.input import _ITEM_READERS, read_input
 from app.settings import Settings
 from app.simulator import Reply, ToolCall
 from tests.reference.links import pinned

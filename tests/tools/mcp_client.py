@@ -9,7 +9,7 @@ import pytest
 from app.errors import ToolUnavailable
 from app.protocol.tools import McpAccess, McpTool
 from app.tools.egress import Egress
-from app.tools.mcp import McpServers
+from app.tools.mcp.servers import McpServers
 from tests.support.mcp_servers import McpServer
 
 on_every_kind = pytest.mark.parametrize("kind", ["current", "legacy", "sse"])

@@ -9,9 +9,10 @@ from mcp import MCPError, types
 
 from app.errors import InvalidRequest
 from app.protocol.items import Text
-from app.tools import mcp, mcp_transport
 from app.tools.function import ToolError
-from app.tools.mcp_results import MAX_BLOCKS, parts_of
+from app.tools.mcp import servers as mcp
+from app.tools.mcp import transport as mcp_transport
+from app.tools.mcp.results import MAX_BLOCKS, parts_of
 from app.tools.redaction import Redactor
 from tests.tools.mcp_client import call, on_both_transports, on_every_kind, until
 

@@ -10,10 +10,13 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 
 from app.errors import InvalidRequest
 from app.protocol.items import Image, Text
-from app.tools import mcp, mcp_listing, mcp_session, mcp_transport
 from app.tools.egress import Egress
 from app.tools.function import ToolError
-from app.tools.mcp import McpServers
+from app.tools.mcp import listing as mcp_listing
+from app.tools.mcp import servers as mcp
+from app.tools.mcp import session as mcp_session
+from app.tools.mcp import transport as mcp_transport
+from app.tools.mcp.servers import McpServers
 from tests.support.mcp_servers import PNG_BASE64, TOOLS, McpServer, text_result, tool
 from tests.tools.mcp_client import call, on_both_transports, on_every_kind, unavailable, until
 

@@ -5,9 +5,10 @@ from typing import Any
 from app.api.reference.notation import array, either, noted, ref, schema, sent, word
 from app.chat import messages, nim
 from app.chat.request import DROPPED, REFUSED, ChatRequest
-from app.protocol import content, limits, names, server_tool_items, tool_choice, tools
-from app.protocol import input as items
+from app.protocol import names, tool_choice, tools
 from app.protocol.codec import Json
+from app.protocol.reading import content, limits, server_tool_items
+from app.protocol.reading import input as items
 from app.protocol.request import DERIVED_FIELDS, ContextManagement, Options, ReasoningOptions, TextFormat
 
 _UNKNOWN_FIELDS = "An unknown field is ignored, and named in `x-smriti-adjusted`."

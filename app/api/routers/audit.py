@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from app.api.exchange import AuditExchange, Exchange
 from app.api.reference.notation import array, described, fields_of, noted, record, ref, schema, word
 from app.api.replies import JsonReply, StreamedReply
-from app.audit.formats import FORMATS, download_headers
+from app.audit.files.formats import FORMATS, download_headers
 from app.audit.results import ExportFormat, Selection
 from app.audit.service import PAGE_SIZE
 from app.audit.times import read_time

@@ -10,9 +10,9 @@ from app.api.reference.notation import described, page, record, ref, schema, wor
 from app.api.reference.requests import with_items
 from app.api.replies import JsonReply
 from app.protocol.codec import convert
-from app.protocol.input import read_input
 from app.protocol.items import shown
 from app.protocol.offload import offloaded
+from app.protocol.reading.input import read_input
 from app.protocol.request import Metadata, read_metadata
 from app.protocol.response import list_page
 from app.responses.paging import ItemsPage

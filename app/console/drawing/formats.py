@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, tzinfo
 
 import msgspec
 
-from app.audit.printable import unescape_letters
+from app.audit.text.printable import unescape_letters
 
 _ONE_LINE = 60  # characters of JSON
 

@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 lazy from markdown_it import MarkdownIt
 lazy from markdown_it.token import Token
 
-from app.audit.marking import marked, matches
+from app.audit.text.marking import marked, matches
 from app.store.search.terms import Phrase
 
 # Beyond these, text is shown as it is, since parsing it could take seconds.

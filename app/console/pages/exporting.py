@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from starlette.responses import Response, StreamingResponse
 
-from app.audit.formats import FORMATS, download_headers
+from app.audit.files.formats import FORMATS, download_headers
 from app.console.criteria import Criteria
 from app.console.guards import HEADERS
 from app.console.page_context import SignedIn

@@ -11,7 +11,7 @@ import pypdfium2 as pdfium
 from PIL.Image import Image
 from pypdfium2 import raw
 
-from app.protocol.limits import MAX_TEXT_CHARACTERS
+from app.protocol.reading.limits import MAX_TEXT_CHARACTERS
 from app.tools.files.page import Page
 
 MAX_PAGES = 500

@@ -10,8 +10,8 @@ from cachetools import TTLCache
 from app.errors import InvalidRequest
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import invalid, unsupported
-from app.protocol.content import File
 from app.protocol.items import Image, Part, Text
+from app.protocol.reading.content import File
 from app.tools.files.page import Page
 from app.tools.images import image_type
 from app.tools.subprocesses import OverLimit, Subprocesses, WorkRefused

@@ -14,7 +14,7 @@ from app.protocol.tools import McpAccess, McpTool
 from app.tools.egress import Egress, Target, UnknownHost
 from app.tools.fair_slots import FairSlots
 from app.tools.function import ServerFunction, ToolError
-lazy from app.tools.mcp_session import McpSession
+lazy from app.tools.mcp.session import McpSession
 
 OPEN_SECONDS = 20
 IDLE_SECONDS = 30
@@ -66,7 +66,7 @@ class McpServers:
         self, key: _ReuseKey, server: McpTool, access: McpAccess, target: Target
     ) -> tuple[McpSession, list[ServerFunction]]:
         if not self._has_sdk:
-            await asyncio.to_thread(importlib.import_module, "app.tools.mcp_session")  # takes over a second
+            await asyncio.to_thread(importlib.import_module, "app.tools.mcp.session")  # takes over a second
             self._has_sdk = True
         deadline = asyncio.get_running_loop().time() + OPEN_SECONDS
         if idle := next((session for session in reversed(self._idle) if self._idle[session][0] == key), None):

@@ -6,7 +6,7 @@ from typing import IO
 
 import msgspec
 
-from app.audit.formats import Closing
+from app.audit.files.formats import Closing
 from app.audit.results import Progress
 from app.errors import SetupError
 from app.protocol.codec import decode

@@ -13,9 +13,9 @@ from urllib.parse import quote
 
 import msgspec
 
-from app.audit.plain_text import model_of, passages_of, passages_of_turn
-from app.audit.printable import escape_controls, iso_time
 from app.audit.results import ExportFormat
+from app.audit.text.plain_text import model_of, passages_of, passages_of_turn
+from app.audit.text.printable import escape_controls, iso_time
 from app.protocol.codec import encode
 from app.protocol.items import Item, Message, ToolListing
 from app.protocol.usage import Usage

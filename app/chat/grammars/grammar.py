@@ -14,7 +14,7 @@ from app.tools.subprocesses import OverLimit, Subprocesses, WorkRefused
 MAX_SOURCE_LENGTH = 65_536
 CPU_SECONDS = 2
 
-_MATCHER = "app.chat.grammar_matcher"
+_MATCHER = "app.chat.grammars.matcher"
 _CODE_FENCE = re.compile(r"\A```\w*\n(.*?)(?:\n?```)?\Z", re.DOTALL)
 
 

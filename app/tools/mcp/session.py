@@ -16,9 +16,9 @@ from app.protocol.tools import McpAccess, McpTool
 from app.tools.egress import Target
 from app.tools.fair_slots import HoldSlot
 from app.tools.function import ServerFunction, ToolError
-from app.tools.mcp_listing import list_tools, usable_tools
-from app.tools.mcp_results import first_blocks, parts_of
-from app.tools.mcp_transport import NOT_MCP, SseTransport, StreamableTransport, TransportFailure
+from app.tools.mcp.listing import list_tools, usable_tools
+from app.tools.mcp.results import first_blocks, parts_of
+from app.tools.mcp.transport import NOT_MCP, SseTransport, StreamableTransport, TransportFailure
 from app.tools.redaction import Redactor, header_secrets, url_secrets
 
 CLOSE_SECONDS = 2

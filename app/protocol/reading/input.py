@@ -7,9 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from app.protocol.adjustments import Adjustments
-from app.protocol.call_ids import CALL_IDS_FILLED
 from app.protocol.codec import Json, convert, encode, invalid, present_fields, unsupported
-from app.protocol.content import read_parts
 from app.protocol.items import (
     Compaction,
     FunctionCall,
@@ -21,9 +19,11 @@ from app.protocol.items import (
     Role,
     Text,
 )
-from app.protocol.limits import MAX_INPUT_ITEMS, ContentSize, check_count
 from app.protocol.names import namespaced
-from app.protocol.server_tool_items import SERVER_ITEM_READERS
+from app.protocol.reading.call_ids import CALL_IDS_FILLED
+from app.protocol.reading.content import read_parts
+from app.protocol.reading.limits import MAX_INPUT_ITEMS, ContentSize, check_count
+from app.protocol.reading.server_tool_items import SERVER_ITEM_READERS
 
 TRIGGER = "compaction_trigger"
 

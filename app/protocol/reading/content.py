@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from app.protocol.adjustments import Adjustments
 from app.protocol.codec import Json, convert, present_fields, unsupported
 from app.protocol.items import Audio, Image, Medium, Part, Text
-from app.protocol.limits import MAX_PARTS, check_count
+from app.protocol.reading.limits import MAX_PARTS, check_count
 
 _UNNAMED_FILE = "The attached file:"
 _INLINING = "#transform=inline"  # Fireworks' way to ask that a document at an image's URL be read as text

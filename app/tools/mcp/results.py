@@ -11,7 +11,7 @@ from app.protocol.codec import encode
 from app.protocol.items import Image, Part, Text
 from app.tools.function import ToolError
 from app.tools.images import as_data_url
-from app.tools.mcp_transport import MAX_MESSAGE_VALUES
+from app.tools.mcp.transport import MAX_MESSAGE_VALUES
 from app.tools.redaction import Redactor
 
 MAX_BLOCKS = 2000

@@ -13,10 +13,10 @@ from app.protocol.ids import turn_of
 from app.protocol.items import Compaction, summaries_in
 from app.protocol.response import PromptSize, Turn
 from app.protocol.sealing import Seal
+from app.responses.compaction.sealed import seal_summary
+from app.responses.compaction.summarizer import Asker, Summarizer
 from app.responses.output import Draft, Output
 from app.responses.prompt import Prompt
-from app.responses.sealed import seal_summary
-from app.responses.summarizer import Asker, Summarizer
 from app.upstream.limits import OverBudget
 
 WINDOW_SHARE = 0.75  # the rest is left for the summary, or the answer

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from app.audit.marking import marked, matches
 from app.audit.results import Hit, Span, ThreadSummary
+from app.audit.text.marking import marked, matches
 from app.protocol.items import Message, text_of
 from app.store.records import Owner, StoredTurn, Thread, ThreadStats, users_of
 from app.store.search.terms import Phrase, texts_of

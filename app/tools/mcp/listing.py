@@ -7,7 +7,7 @@ import msgspec
 from mcp import ClientSession, MCPError, types
 
 from app.protocol.codec import Json
-from app.tools.mcp_transport import TransportFailure
+from app.tools.mcp.transport import TransportFailure
 
 MAX_PAGES = 100
 MAX_TOOLS = 2000

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from app.audit.printable import unescape_letters
+from app.audit.text.printable import unescape_letters
 from app.protocol.items import (
     Approval,
     Compaction,

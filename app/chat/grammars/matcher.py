@@ -2,7 +2,7 @@
 
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
-from app.chat.gbnf import GrammarError, Rules
+from app.chat.grammars.gbnf import GrammarError, Rules
 
 _BYTES = LLTokenizer("byte")
 _STEP_BYTES = 4

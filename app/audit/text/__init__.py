@@ -1,0 +1,1 @@
+"""Stored items as text for people."""

@@ -1,0 +1,1 @@
+"""Reads a request's input into items, within limits."""

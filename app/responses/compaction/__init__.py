@@ -1,0 +1,1 @@
+"""Summaries of long histories, and the sealed items that carry them."""
