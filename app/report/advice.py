@@ -21,7 +21,11 @@ _REPAIRS = {
     "video-omitted": _OTHER_MODEL,
     "billing-line-dropped": "Nothing is lost. CLAUDE_CODE_ATTRIBUTION_HEADER=0 stops Claude Code from sending it.",
 }
+_NEAREST_EFFORT = "That is the model's nearest effort. If it will not do, use another model."
 _CHANGES = {
+    # These fields have no way to name an effort, so the app cannot send the new value itself.
+    "thinking": _NEAREST_EFFORT,
+    "chat_template_kwargs": _NEAREST_EFFORT,
     "prompt": "Use /chat/completions.",
     "dimensions": "Nothing is wrong if the model offers that size, as Nomic 1.5 and Qwen3 do.",
 }

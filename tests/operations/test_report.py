@@ -59,6 +59,18 @@ def test_each_key_gets_a_verdict_with_counts_and_the_change_that_would_end_it(ga
     assert (report(gateway, "another"), report(gateway, "another", project=project)) == ([], 403)
 
 
+@pytest.mark.parametrize(
+    "field", [{"thinking": {"type": "disabled"}}, {"chat_template_kwargs": {"enable_thinking": False}}]
+)
+def test_an_app_is_not_told_to_send_an_effort_in_a_field_that_takes_none(gateway, project, field):
+    chat(gateway.http(gateway.new_key(project)), **field)
+
+    [key] = report(gateway, project)
+
+    [remedy] = [each["remedy"] for each in key["findings"] if each["subject"] in field]
+    assert remedy == "That is the model's nearest effort. If it will not do, use another model."
+
+
 def test_the_advised_alias_ends_the_finding_and_keeps_the_calls_the_same(own_gateway, sarvam):
     gateway = own_gateway()
     chat(gateway.http(), model=LLAMA)
