@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 lazy import asyncio
+lazy import resource
 
 import typer
 lazy import uvicorn
@@ -86,8 +87,6 @@ def migrate() -> None:
 def _allow_many_connections() -> None:
     """Each open call holds two sockets, and the usual soft limit is 1,024."""
     with contextlib.suppress(ImportError, ValueError):
-        import resource
-
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from collections import defaultdict
+lazy import resource  # Windows has none
 
 import msgspec
 
@@ -89,8 +90,6 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 def _serve() -> None:
     """The child's loop. It ends when the server closes the pipe, or dies."""
     if sys.platform != "win32":
-        import resource
-
         os.nice(10)
         with contextlib.suppress(ValueError):  # macOS refuses this limit
             resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))

@@ -32,7 +32,7 @@ async def ready(request: Request) -> Response:
 
 @router.get("/metrics", openapi_extra=described(text_types=["text/plain"]))
 async def prometheus_metrics(request: Request) -> Response:
-    """Prometheus metrics, for an `admin` key or Sarvam's."""
+    """Prometheus metrics, for a `metrics` or `admin` key, or Sarvam's."""
     services = request.app.state.services
     await services.authenticator.by_headers(request.headers, "metrics")
     return Response(metrics.exposition(await services.upstream.limits.standings()), media_type=metrics.CONTENT_TYPE)
