@@ -10,6 +10,7 @@ import pytest
 
 from app.chat import nim
 from app.chat.request import DROPPED, REFUSED, ChatRequest
+from app.protocol.codec import MAX_VALUES
 from app.settings import Settings
 from app.upstream.catalog import Catalog, Model
 from tests.support.gateway import SARVAM_KEY, environment
@@ -54,11 +55,16 @@ def test_every_metric_is_listed(own_gateway):
     assert names == set(re.findall(r"`(smriti_\w+)`", page("docs/teams.md")))
 
 
-def test_the_config_example_loads(tmp_path):
+def test_the_config_example_loads_and_offers_no_effort_that_sarvam_refuses(tmp_path):
     (tmp_path / "smriti.toml").write_text(example("docs/configuration.md", "toml"))
     catalog = Catalog(Settings(config=tmp_path / "smriti.toml", _env_file=None).read_config())
+    model = catalog.resolve("accounts/acme/deployments/support-bot")
 
-    assert catalog.resolve("accounts/acme/deployments/support-bot").responses.efforts == ("low", "high", "max")
+    assert (model.thinking_allowance, model.responses.efforts) == (8192, ("low", "high"))
+
+
+def test_the_stated_limit_on_json_values_is_the_real_one():
+    assert f"| JSON values in a body | {MAX_VALUES:,} |" in page("docs/responses.md")
 
 
 def test_every_setting_and_catalog_key_is_explained():

@@ -246,7 +246,7 @@ async def test_runaway_recursion_has_a_short_traceback(python):
 async def test_the_modules_that_the_model_and_the_manual_name_exist(python):
     assert await run(python, f"import {MODULES}") == ""
     assert MODULES in python.description
-    assert MODULES in (ROOT / "docs/tools.md").read_text("utf-8")
+    assert MODULES in (ROOT / "docs/tools.md").read_text("utf-8").replace("\n", " ")
 
 
 @pytest.mark.parametrize(
