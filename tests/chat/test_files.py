@@ -88,12 +88,12 @@ def test_a_pdf_goes_as_its_text_with_every_word_whole(ask, data, language):
     )
 
 
-def test_a_page_in_urdu_goes_as_an_image_too_since_its_text_comes_out_garbled(ask):
+def test_a_page_in_urdu_needs_a_model_that_reads_images_since_its_text_comes_out_garbled(ask):
     part = attached((Path(__file__).parent / "pdfs" / "urdu.pdf").read_bytes())
     (_, (text, image)), (blind, _) = ask(part, VISION_MODEL), ask(part)
 
     assert ("1200" in text["text"], "data:image/jpeg;base64," in str(image)) == (True, True)
-    assert "history=image-omitted" in adjusted(blind)
+    assert (blind.status_code, "no usable text" in blind.text) == (400, True)
 
 
 def test_a_text_file_goes_as_text(ask):

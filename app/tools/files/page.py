@@ -7,4 +7,5 @@ class Page(Struct):
     number: int
     text: str
     image_url: str = ""
-    """A picture of the page, if its text is missing or is only a caption."""
+    """A picture of the page, if its text is missing, garbled or only a caption."""
+    is_garbled: bool = False

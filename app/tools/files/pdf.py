@@ -45,7 +45,9 @@ def _pages_of(document: pdfium.PdfDocument) -> list[Page]:
         page = Page(index + 1, _text_of(source))
         if (characters := characters + len(page.text)) > MAX_TEXT_CHARACTERS:
             raise ValueError(f"it has more than {MAX_TEXT_CHARACTERS:,} characters")
-        if _needs_image(source, page.text):
+        # PDFium reverses some words of Urdu, and scatters Nastaliq.
+        page.is_garbled = len(_ARABIC.findall(page.text)) * 10 > len(page.text)
+        if page.is_garbled or _needs_image(source, page.text):
             if (images := images + 1) > MAX_PAGE_IMAGES:
                 raise ValueError(f"it has more than {MAX_PAGE_IMAGES} pages that must be read as images")
             page.image_url = _image_of(source)
@@ -125,8 +127,6 @@ def _address(handle: Any) -> int | None:
 
 
 def _needs_image(page: pdfium.PdfPage, text: str) -> bool:
-    if len(_ARABIC.findall(text)) * 10 > len(text):  # PDFium reverses some words of Urdu, and scatters Nastaliq
-        return True
     if len(text) > _CAPTION_CHARACTERS:
         return False
     if not text:

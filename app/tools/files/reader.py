@@ -33,8 +33,8 @@ class FileReader:
         encoded, start = await asyncio.to_thread(_opened, file)
         if start.lstrip().startswith(b"%PDF-") or file.url.startswith("data:application/pdf"):
             pages = await self._pages(file, encoded, project)
-            if blind_model and (scan := next((page for page in pages if not page.text), None)):
-                raise _unseen(file, f"page {scan.number} of this PDF, which has no text,", blind_model)
+            if blind_model and (scan := next((page for page in pages if page.is_garbled or not page.text), None)):
+                raise _unseen(file, f"page {scan.number} of this PDF, which has no usable text,", blind_model)
             adjustments.history("pdf-as-text")
             return _as_parts(file, pages)
         if kind := image_type(start):
