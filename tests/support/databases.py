@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import shutil
 import socket
 import subprocess
@@ -143,7 +144,7 @@ class Database:
 
         def limit_files(size):
             for worker in workers if self.is_sqlite else ():
-                worker.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
+                worker.rlimit(psutil.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
         limit_files(log_bytes + 64 * 1024)
         if not self.is_sqlite:
@@ -156,7 +157,7 @@ class Database:
         try:
             yield
         finally:
-            limit_files(psutil.RLIM_INFINITY)
+            limit_files(resource.RLIM_INFINITY)
             if not self.is_sqlite:
                 self.sql("DROP FUNCTION no_room CASCADE")
 
