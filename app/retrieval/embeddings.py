@@ -41,7 +41,7 @@ _REPLY = msgspec.json.Decoder(_Reply)
 
 
 async def embed(relay: Relay, body: Json) -> Json:
-    request = relay.read(body, EmbeddingsRequest)
+    request = relay.adjustments.read(body, EmbeddingsRequest, "")
     model, inputs = _embedding_model(relay, request.model), _inputs(request.input)
     _check(request, model, inputs)
     # Every server gives floats, and not every one gives base64.

@@ -1,4 +1,4 @@
-"""What embeddings and reranking share: reading a request leniently, and making its one call."""
+"""What embeddings and reranking share: one metered call, to a model that is named outright."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import msgspec
 
 from app.errors import ApiError, UpstreamError
 from app.protocol.adjustments import Adjustments
-from app.protocol.codec import Json, convert
+from app.protocol.codec import Json
 from app.protocol.ids import new_id
 from app.protocol.usage import Caller, Route, Usage
 from app.store.store import Store
@@ -47,12 +47,6 @@ class Relay:
     store: Store
     caller: Caller
     adjustments: Adjustments
-
-    def read[Request: msgspec.Struct](self, body: Json, shape: type[Request]) -> Request:
-        fields = {name: value for name, value in body.items() if value is not None}
-        for name in sorted(fields.keys() - set(shape.__struct_fields__)):
-            self.adjustments.field(name, "ignored")
-        return convert(fields, shape)
 
     def model(self, name: str) -> Model | None:
         return self.upstream.catalog.named(name, self.caller.project)

@@ -35,7 +35,7 @@ _REPLY = msgspec.json.Decoder(_Reply)
 
 
 async def rerank(relay: Relay, body: Json) -> Json:
-    request = relay.read(body, RerankRequest)
+    request = relay.adjustments.read(body, RerankRequest, "")
     model, documents = relay.model(request.model), request.documents
     if not (model and model.upstream):
         raise needs_upstream(request.model, "Sarvam has no reranking model.")

@@ -119,3 +119,10 @@ def test_rerank_refuses_scores_of_other_documents_and_models_with_no_upstream(ht
 
     assert http.post("/rerank", json=body).status_code == 502
     assert "[upstreams.own]" in http.post("/rerank", json=body | {"model": "glm5.3"}).json()["error"]["message"]
+
+
+def test_unknown_fields_cannot_swell_the_header(http):
+    unknown = {f"field_{number}": 1 for number in range(1000)}
+    reply = http.post("/embeddings", json={"model": "embeddinggemma-2", "input": "hi"} | unknown)
+
+    assert reply.headers["x-smriti-adjusted"].split(", ")[31:] == ["field_31=ignored", "more-fields=ignored"]
