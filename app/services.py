@@ -38,7 +38,6 @@ async def open_services(
             _ = services.authenticator, services.chat  # built now, so that no call waits for an import
             await store.audit.count_days_in(settings.time_zone)
             await resources.enter_async_context(store.maintained(services.days_kept))
-            await resources.enter_async_context(store.keys.activity.flushing())
             if settings.config:
                 await resources.enter_async_context(reloading(settings.config, services.use_catalog, store.keys))
             await resources.enter_async_context(services.responses.jobs.running(settings.drain_seconds))

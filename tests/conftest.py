@@ -1,4 +1,5 @@
 import os
+import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -97,6 +98,11 @@ def own_gateway(database_kind, new_database, sarvam, tmp_path):
     yield make
     for gateway in made:
         gateway.discard()
+
+
+@pytest.fixture
+def project():
+    return uuid.uuid4().hex
 
 
 @pytest.fixture

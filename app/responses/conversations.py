@@ -87,7 +87,8 @@ class Conversations:
         if any(isinstance(item, Approval) and item.approve for item in items):
             raise invalid("items", "an approval runs its call, so send it as the `input` of a response")
         ids = ItemIds(turn_id := new_id("resp_", after=chain.head_id))
-        new = await take_in(items, "items", chain, ids, caller.project, self._store, self._services, Adjustments())
+        await self._services.inline_media(items, "items", caller.project, None, Adjustments())
+        new = await take_in(items, "items", chain, ids, caller.project, self._store, Adjustments())
         layout = Layout()
         layout.add_turns(chain.turns)
         linked = layout.add_new(new.items, "items")

@@ -79,10 +79,9 @@ async def take_in(
     ids: ItemIds,
     project: str,
     store: Store,
-    services: ToolServices,
     adjustments: Adjustments,
 ) -> NewInput:
-    await services.inline_media(sent, param, project, None, Adjustments())
+    """`sent` has had its links and files inlined."""
     if has_sealed(sent):
         sent = await offloaded(opened, sent, await store.seal(project), param, adjustments)
     may_repeat_older = not chain.is_whole and any(item.id for item in sent)

@@ -56,7 +56,7 @@ class Responses:
         if chain.length >= MAX_TURNS:
             param = "conversation" if options.conversation else "previous_response_id"
             raise invalid(param, f"a chain may have at most {MAX_TURNS:,} turns; start another")
-        new_input = await take_in(request.input, "input", chain, ids, project, self._store, backend.tools, adjustments)
+        new_input = await take_in(request.input, "input", chain, ids, project, self._store, adjustments)
         approved = await approved_calls(new_input.items, chain, options, project, self._store)
 
         def fit(model: Model) -> Prompt:

@@ -1,11 +1,8 @@
 """Counts what each key's calls met: stand-ins, adjustments and refusals. It holds names, and never content."""
 
-import asyncio
-import contextlib
 import re
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import AsyncIterator
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -89,21 +86,6 @@ class KeyActivity:
             for group, later in self._counts.items():
                 counts[group] += later
             self._counts, self._refusals = counts, refused | self._refusals
-
-    @contextlib.asynccontextmanager
-    async def flushing(self) -> AsyncIterator[None]:
-        async def flush_often() -> None:
-            while True:
-                await asyncio.sleep(FLUSH_SECONDS)
-                await self.flush()
-
-        task = asyncio.create_task(flush_often())
-        try:
-            yield
-        finally:
-            task.cancel()
-            with contextlib.suppress(TimeoutError):  # a hung database must not stop the server from exiting
-                await asyncio.wait_for(self.flush(), FLUSH_SECONDS)
 
 
 def _add(connection: sa.Connection, counts: _Counts, refused: _Refusals) -> None:

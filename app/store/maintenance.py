@@ -13,6 +13,7 @@ from app.store.audit.tables import purges
 from app.store.db.database import Database, DiskFull
 from app.store.erasure.erase import Eraser
 from app.store.erasure.retention import DaysKept, Retention
+from app.store.key_activity import FLUSH_SECONDS, KeyActivity
 from app.store.search import indexing
 from app.store.turns.batch_writer import BatchWriter
 from app.store.turns.claims import Claims
@@ -98,8 +99,9 @@ class Maintenance:
         backlog: Backlog,
         eraser: Eraser,
         claims: Claims,
+        activity: KeyActivity,
     ) -> None:
-        self._eraser, self._claims = eraser, claims
+        self._eraser, self._claims, self._activity = eraser, claims, activity
         self._database, self._writer, self._usage, self._backlog = database, writer, usage, backlog
         self._closing = asyncio.Event()
         self._checkpointed_at = 0.0
@@ -120,12 +122,17 @@ class Maintenance:
             group.create_task(self._repeat(self._tick, TICK_SECONDS))
             group.create_task(self._repeat(self._renew_leases, RENEW_SECONDS))
             group.create_task(self._repeat(self._claims.renew, RENEW_SECONDS))
+            group.create_task(self._record_key_activity())
             group.create_task(self._repeat(self._eraser.resume, RESUME_SECONDS))
             group.create_task(self._repeat(self._backlog.index_some, INDEX_SECONDS))
             group.create_task(self._repeat(self._backlog.purge_some, PURGE_SECONDS))
             group.create_task(self._repeat(retention.expire_some, RETENTION_SECONDS))
         await self._writer.wait_until_idle()
         await self._tick()  # once more, now that no more writes can come
+
+    async def _record_key_activity(self) -> None:
+        await self._repeat(self._activity.flush, FLUSH_SECONDS)
+        await _attempt(self._activity.flush)  # the last counts do not wait for a slow job to end
 
     async def _repeat(self, job: Job, seconds: float) -> None:
         while not self._closing.is_set():

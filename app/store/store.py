@@ -50,10 +50,11 @@ class Store:
         self._database, self._chains, self._writer = database, Chains(database), BatchWriter(database)
         self._usage, backlog = UsageBuffer(database), Backlog(database)
         self._eraser, self._health = erase.Eraser(database, self._chains), Health(database, self._writer)
-        self.claims = Claims(database)
-        self._maintenance = Maintenance(database, self._writer, self._usage, backlog, self._eraser, self.claims)
+        self.claims, self.keys = Claims(database), Keys(database)
+        self._maintenance = Maintenance(
+            database, self._writer, self._usage, backlog, self._eraser, self.claims, self.keys.activity
+        )
         self.description = database.description
-        self.keys = Keys(database)
         self.unstored = UnstoredChains(database, self._chains)
         self.quotas = Quotas(database)
         self.erasures = ErasureHistory(database, self._eraser, self.keys)

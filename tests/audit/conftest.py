@@ -41,11 +41,6 @@ def auditor_of(gateway, project, role="audit"):
 
 
 @pytest.fixture
-def project():
-    return uuid.uuid4().hex
-
-
-@pytest.fixture
 def key(gateway, project):
     return gateway.new_key(project)
 

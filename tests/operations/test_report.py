@@ -1,7 +1,6 @@
 """The migration report, through the API and the command."""
 
 import json
-import uuid
 
 import pytest
 
@@ -16,11 +15,6 @@ from tests.support.talk import MODEL
 LLAMA = "accounts/fireworks/models/llama-v3p1-8b-instruct"
 GUARD = "accounts/fireworks/models/llama-guard-3-8b"
 SECRET = "my card is 4111"
-
-
-@pytest.fixture
-def project():
-    return uuid.uuid4().hex
 
 
 def chat(http, **fields):

@@ -1,7 +1,6 @@
 """WebSocket mode, through the OpenAI SDK and through a bare socket."""
 
 import json
-import uuid
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -41,11 +40,6 @@ class Socket:
         with pytest.raises(ConnectionClosed) as closed:
             self.raw.recv(10)
         return closed.value.rcvd.code
-
-
-@pytest.fixture
-def project():
-    return uuid.uuid4().hex
 
 
 @pytest.fixture

@@ -34,11 +34,9 @@ async def serve_socket(socket: WebSocket) -> None:
 class _Session:
     def __init__(self, socket: WebSocket, caller: Caller) -> None:
         lanes = Lanes(socket.app.state.services.store, caller.project)
-        self._socket, self._shared = (
-            socket,
-            Shared(socket, caller, lanes, self._write, asyncio.Semaphore(TURNS_AT_ONCE)),
-        )
-        self._turns: set[asyncio.Task[None]] = set()
+        self._socket = socket
+        self._shared = Shared(socket, caller, lanes, self._write, asyncio.Semaphore(TURNS_AT_ONCE))
+        self._turns = self._shared.open_turns
         self._reader = asyncio.create_task(self._read())
         self._guard = StallGuard(self._hang_up)
         self._is_connected = True
@@ -68,7 +66,6 @@ class _Session:
             has_place = asyncio.Event()
             turn = asyncio.create_task(self._serve(message.pop("bytes", None) or message.pop("text", ""), has_place))
             self._turns.add(turn)
-            self._shared.open_turns += 1
             turn.add_done_callback(self._turn_ended)
             await has_place.wait()
         self._is_connected = False
@@ -78,7 +75,6 @@ class _Session:
 
     def _turn_ended(self, turn: asyncio.Task[None]) -> None:
         self._turns.discard(turn)
-        self._shared.open_turns -= 1
         if code := self._shared.close_code:
             self._close_when_idle(code)
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fastapi import WebSocket, status
 
@@ -32,7 +32,7 @@ class Shared:
     lanes: Lanes
     write: Write
     places: asyncio.Semaphore
-    open_turns: int = 0
+    open_turns: set[asyncio.Task[None]] = field(default_factory=set)
     close_code: int | None = None
     """Set once the connection is to close, which it does when its open turns have ended."""
 
@@ -72,7 +72,7 @@ class Turn:
             return await shared.write(_steering_refusal(body))
         if kind != "response.create":
             raise invalid("type", "expected `response.create`")
-        if shared.open_turns > MAX_OPEN_TURNS:
+        if len(shared.open_turns) > MAX_OPEN_TURNS:
             raise RateLimited(f"A connection may have {MAX_OPEN_TURNS} turns running or waiting.")
         lane = shared.lanes.named(self._lane_name)
         with self._exchange.admitted():

@@ -41,6 +41,10 @@ Now = _sql_function(
 )
 
 
+def database_time(connection: sa.Connection) -> float:
+    return float(connection.execute(sa.select(Now())).scalar_one())
+
+
 class _List(sa.TypeDecorator[Any]):
     """Sends a list as one parameter, so that a statement is prepared once and takes a list of any length."""
 

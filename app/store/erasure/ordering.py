@@ -18,7 +18,7 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 
 from app.store.db import driver_sql
-from app.store.db.dialects import Now, has_key, take_lock
+from app.store.db.dialects import Now, database_time, has_key, take_lock
 from app.store.schema import erasure_marks as marks
 from app.store.schema import threads
 from app.store.secrets import secret_for
@@ -31,7 +31,6 @@ Cover = Literal["erased", "closed"]
 _LOCK = b"erasure"
 _MARGIN_SECONDS = 5
 _CLOCK_READINGS = 3
-_NOW = sa.select(Now())
 _NOW_AND_LAST_MARK = sa.select(Now().label("now"), sa.select(sa.func.max(marks.c.at)).label("last_mark_at"))
 
 
@@ -102,7 +101,7 @@ def _covered(connection: sa.Connection, origins: Sequence[Origin], earliest: flo
 
 def _clock_offset(connection: sa.Connection) -> float:
     """The database's clock less `time.monotonic`. A slow reading errs low, so that no earlier call escapes a mark."""
-    return max(float(connection.execute(_NOW).scalar_one()) - time.monotonic() for _ in range(_CLOCK_READINGS))
+    return max(database_time(connection) - time.monotonic() for _ in range(_CLOCK_READINGS))
 
 
 def _hash(secret: bytes, user: str) -> bytes:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from app.store import access_log
 from app.store.audit.reading import projects_with_threads
 from app.store.db.database import Database
-from app.store.db.dialects import Now
+from app.store.db.dialects import database_time
 from app.store.erasure import erase, ordering
 
 DaysKept = Callable[[str], int | None]
@@ -40,7 +40,7 @@ class Retention:
 
     def _close_idle(self, connection: sa.Connection) -> tuple[str, list[str]] | None:
         """Gives a project, and the threads of it that were closed."""
-        now = int(connection.execute(sa.select(Now())).scalar_one())
+        now = int(database_time(connection))
         for project in projects_with_threads(connection):
             days = self._days_kept(project)
             if days is not None and erase.idle_threads(connection, project, before := now - days * _DAY_SECONDS):

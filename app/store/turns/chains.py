@@ -1,7 +1,6 @@
 """Loads a turn with its ancestors. Finished turns never change except by erasure, so they are cached by thread."""
 
 import operator
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from app.protocol.items import Reference
 from app.protocol.response import Chain, Outcome, Turn
 from app.protocol.status import RUNNING
 from app.store.db import driver_sql
-from app.store.db.database import AnyRow, Database, Row
+from app.store.db.database import Database
 from app.store.payloads import Rows, by_turn, input_of, outcome_of, output_of, users_of
 from app.store.schema import contents, summaries, threads, turns
 from app.store.turns import references
@@ -55,6 +54,11 @@ def _ancestry(*, whole: bool) -> sa.Select[Any]:
 _ANCESTRY = {whole: _ancestry(whole=whole) for whole in (False, True)}
 
 
+def size_in_memory(payload_bytes: int) -> int:
+    """Of one turn. Its payloads count twice, since the memo holds them too."""
+    return _TURN_OVERHEAD_BYTES + 2 * payload_bytes
+
+
 class _Entry(NamedTuple):
     turn: Turn
     users: tuple[str, ...]
@@ -65,8 +69,7 @@ class _Entry(NamedTuple):
     @classmethod
     def of(cls, rows: Rows) -> _Entry:
         summary = (turn := _turn(rows)).summary
-        payload_bytes = sum([len(row.input) + len(row.output) for row in rows])
-        size = _TURN_OVERHEAD_BYTES + 2 * payload_bytes  # twice, since the memo holds the payloads too
+        size = size_in_memory(sum([len(row.input) + len(row.output) for row in rows]))
         return cls(turn, users_of(rows) or tuple(summary.users if summary else ()), summary is not None, size)
 
 
@@ -170,7 +173,7 @@ class Chains:
                 return known.followed_by(newest_first[::-1])
             if turn_id not in thread.entries:
                 values = {"project": project, "id": turn_id, "depth": depth, "known": known_id}
-                for rows in by_turn(await self._database.read(_fetch, _ANCESTRY[whole], values)):
+                for rows in by_turn(await self._database.read(driver_sql.fetch, _ANCESTRY[whole], values)):
                     thread.add(_Entry.of(rows))
                 if turn_id not in thread.entries:
                     raise StoreError(f"The stored history is damaged: {turn_id} is missing.", status=500)
@@ -190,10 +193,6 @@ class Chains:
         for place in path.referring:
             turns[place] = resolved.turns[turns[place].id]
         return turns
-
-
-def _fetch(connection: sa.Connection, query: sa.Select[Any], values: Row) -> Sequence[AnyRow]:
-    return connection.execute(query, values).all()
 
 
 def _turn(rows: Rows) -> Turn:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from app.errors import ConversationLocked, StoreError
 from app.protocol.response import Chain
 from app.store.db.database import AnyRow, Database
-from app.store.db.dialects import Now, has_key, is_among
+from app.store.db.dialects import Now, database_time, has_key, is_among
 from app.store.schema import is_row, row_key, threads
 from app.store.turns.status import LEASE_SECONDS, unless_locked
 
@@ -74,5 +74,5 @@ def _claim(connection: sa.Connection, project: str, chain: Chain, turn_id: str) 
 
 def _renew(connection: sa.Connection, held: dict[str, tuple[str, str]]) -> None:
     ours = has_key(threads.c.id, held.values()) & is_among(threads.c.claimed_by, held)
-    until = int(connection.execute(sa.select(Now())).scalar_one()) + LEASE_SECONDS
+    until = int(database_time(connection)) + LEASE_SECONDS
     connection.execute(threads.update().where(unless_locked(threads, ours)).values(claimed_until=until))

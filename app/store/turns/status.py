@@ -7,7 +7,7 @@ Leases are timed by the database's clock.
 import sqlalchemy as sa
 
 from app.protocol.status import RUNNING, TurnStatus, changes_to
-from app.store.db.dialects import Now, is_among
+from app.store.db.dialects import database_time, is_among
 from app.store.schema import turns
 
 LEASE_SECONDS = 12
@@ -33,7 +33,7 @@ def lease_end(status: str, now: float) -> int | None:
 
 def renew_and_expire_leases(connection: sa.Connection, running: list[str], before: Overdue) -> Overdue:
     """One round. `before` is what the last round gave."""
-    now = int(connection.execute(sa.select(Now())).scalar_one())
+    now = int(database_time(connection))
     if running:
         ours = turns.c.lease_until.is_not(None) & is_among(turns.c.id, running)
         connection.execute(

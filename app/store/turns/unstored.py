@@ -15,10 +15,9 @@ from app.store import payloads
 from app.store.db.database import Database
 from app.store.erasure import ordering
 from app.store.turns import references
-from app.store.turns.chains import Chains
+from app.store.turns.chains import Chains, size_in_memory
 
 PROJECT_BYTES = 128 * 2**20
-_TURN_OVERHEAD_BYTES = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +79,7 @@ class UnstoredChains:
             users,
             {users: ordering.Origin(project, start.thread_id, users, arrived_at())} | start.origins,
             start.references + new_references,
-            start.size + _TURN_OVERHEAD_BYTES + 2 * payload_bytes,  # twice, since the memo holds the payloads too
+            start.size + size_in_memory(payload_bytes),
             start.summarized_at,
         )
         if kept.size <= PROJECT_BYTES:

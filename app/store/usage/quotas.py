@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from app.protocol.usage import Spent
 from app.store.db.database import Database
-from app.store.db.dialects import Now, insert_into
+from app.store.db.dialects import database_time, insert_into
 from app.store.db.driver_sql import fetch
 from app.store.usage import days
 from app.store.usage.tables import daily_usage, rate_limits, spending
@@ -81,7 +81,7 @@ def _add_to_day(connection: sa.Connection, project: str, day: int, cost_inr: flo
 
 
 def book(connection: sa.Connection, name: str, interval: float, longest_wait: float) -> float:
-    now = float(connection.execute(sa.select(Now())).scalar_one())
+    now = database_time(connection)
     free_at = _larger(rate_limits.c.booked_until, now)
     insert = insert_into(connection.dialect, rate_limits).values(name=name, booked_until=now + interval)
     booking = insert.on_conflict_do_update(
